@@ -1,0 +1,1 @@
+//! The rules of the product: no server, no clock and no `unsafe`.

@@ -1,0 +1,3 @@
+//! cachewall: a Redis module that keeps a database alive behind a cache.
+
+pub mod domain;
