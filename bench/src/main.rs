@@ -1,0 +1,163 @@
+//! cachewall's benchmark. `docs/performance.md` describes the method; `rows/` lists what is measured.
+
+mod chart;
+mod clients;
+mod connection;
+mod measure;
+mod report;
+mod rows;
+mod server;
+mod work;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Parser;
+use clap::builder::{PathBufValueParser, RangedU64ValueParser, TypedValueParser};
+use indicatif::{ProgressBar, ProgressStyle};
+use redis_protocol::resp2::types::Resp2Frame;
+use tokio::task::coop::unconstrained;
+use tokio::time::timeout;
+
+use connection::Reply;
+use measure::Plan;
+use report::Measured;
+use rows::{Module, Row};
+use server::Server;
+
+/// Far beyond any row's time, so that a server that stops answering fails its row.
+const ROW_LIMIT: Duration = Duration::from_secs(600);
+
+/// Measures cachewall beside the Lua recipes and modules that it replaces, on servers of its own.
+#[derive(Parser)]
+pub struct Options {
+    /// Rows to run, by name, or by how their names begin if that ends in '-' [default: all]
+    rows: Vec<String>,
+    /// Every command, and sizes from tiny to huge, in place of the rows with targets
+    #[arg(long)]
+    wide: bool,
+    /// Print the rows' names and stop
+    #[arg(long)]
+    list: bool,
+    /// The Redis or Valkey binary
+    #[arg(long, env = "REDIS_SERVER", default_value = "redis-server")]
+    server: PathBuf,
+    /// A release build of cachewall
+    #[arg(long, env = "CACHEWALL_MODULE", default_value = "target/release/libcachewall.so")]
+    module: PathBuf,
+    /// RedisBloom's library
+    #[arg(long, env = "REDISBLOOM", value_parser = existing_file())]
+    redisbloom: Option<PathBuf>,
+    /// valkey-bloom's library
+    #[arg(long, env = "VALKEY_BLOOM", value_parser = existing_file())]
+    valkey_bloom: Option<PathBuf>,
+    /// redis-cell's library
+    #[arg(long, env = "REDIS_CELL", value_parser = existing_file())]
+    redis_cell: Option<PathBuf>,
+    /// Rounds in each row [default: 15, or 5 with --wide]
+    #[arg(long, value_parser = RangedU64ValueParser::<usize>::new().range(1..=100))]
+    rounds: Option<usize>,
+    /// Write an SVG chart to this file
+    #[arg(long, conflicts_with = "wide")]
+    chart: Option<PathBuf>,
+}
+
+fn existing_file() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(std::fs::canonicalize)
+}
+
+impl Options {
+    /// The module's file, or the option that would name it.
+    fn path_of(&self, module: Module) -> Result<&Path, &'static str> {
+        match module {
+            Module::Cachewall => Ok(&self.module),
+            Module::RedisBloom => self.redisbloom.as_deref().ok_or("--redisbloom"),
+            Module::ValkeyBloom => self.valkey_bloom.as_deref().ok_or("--valkey-bloom"),
+            Module::RedisCell => self.redis_cell.as_deref().ok_or("--redis-cell"),
+        }
+    }
+
+    fn chosen_rows(&self) -> Result<Vec<Row>> {
+        let mut rows = if self.wide { rows::wide::rows() } else { rows::targets::rows() };
+        let names = |wanted: &str, row: &Row| {
+            let (wanted, name) = (wanted.to_lowercase(), row.name.to_lowercase());
+            name == wanted || wanted.ends_with('-') && name.starts_with(&wanted)
+        };
+        for wanted in &self.rows {
+            ensure!(rows.iter().any(|row| names(wanted, row)), "no row is named {wanted}; --list shows them");
+        }
+        rows.retain(|row| self.rows.is_empty() || self.rows.iter().any(|wanted| names(wanted, row)));
+        Ok(rows)
+    }
+
+    fn plan(&self) -> Plan {
+        let rounds = self.rounds.unwrap_or(if self.wide { 5 } else { 15 });
+        Plan {
+            rounds,
+            round_time: Duration::from_millis(if self.wide { 100 } else { 150 }),
+            unpipelined_rounds: if self.wide { 0 } else { rounds.div_ceil(2) },
+        }
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let mut options = Options::parse();
+    let rows = options.chosen_rows()?;
+    if options.list {
+        rows.iter().for_each(|row| println!("{:44}{}", row.name, row.title));
+        return Ok(());
+    }
+    let module = options.module.canonicalize();
+    options.module = module.with_context(|| format!("no module at {}", options.module.display()))?;
+    rlimit::increase_nofile_limit(20_000)?;
+    let mut server = Server::start(&options.server, Some(&options.module)).await?;
+    let version = server.version().await?;
+    let untimed = untimed_commands(&mut server, &rows).await?;
+    drop(server);
+
+    let plan = options.plan();
+    let all = measure_all(&options, &plan, &rows).await?;
+    println!("{version}, median of {} rounds:\n", plan.rounds);
+    report::print_comparisons(&all);
+    report::print_unpipelined(&all);
+    if options.wide && options.rows.is_empty() && !untimed.is_empty() {
+        println!("\nCommands that no row sends: {}.", untimed.join(", "));
+    }
+    let failures =
+        all.iter().filter_map(|measured| Some((&measured.row.name, measured.outcomes.as_ref().err()?)));
+    let failures: Vec<_> = failures.map(|(name, error)| format!("{name}: {error:#}")).collect();
+    if !failures.is_empty() {
+        bail!("some rows failed\n{}", failures.join("\n"));
+    }
+    options.chart.map_or(Ok(()), |path| chart::draw(&path, &version, &all))
+}
+
+async fn measure_all<'a>(options: &Options, plan: &Plan, rows: &'a [Row]) -> Result<Vec<Measured<'a>>> {
+    let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {msg}")?;
+    let progress = ProgressBar::new(rows.len() as u64).with_style(style);
+    let mut all = Vec::new();
+    for row in rows {
+        progress.set_message(row.title.clone());
+        if progress.is_hidden() {
+            eprintln!("{}/{} {:.0?} {}", all.len() + 1, rows.len(), progress.elapsed(), row.title);
+        }
+        // All clients share one task, which Tokio would otherwise interrupt every 128 reads and writes.
+        let outcomes = timeout(ROW_LIMIT, unconstrained(measure::row(options, plan, row))).await;
+        all.push(Measured { row, outcomes: outcomes.unwrap_or_else(|late| Err(late.into())) });
+        progress.inc(1);
+    }
+    progress.finish_and_clear();
+    Ok(all)
+}
+
+async fn untimed_commands(server: &mut Server, rows: &[Row]) -> Result<Vec<String>> {
+    let list = server.connection.call(&["COMMAND", "LIST", "FILTERBY", "MODULE", "cachewall"]).await?;
+    let Reply::Array(list) = list else { bail!("COMMAND LIST is not a list") };
+    let timed: Vec<_> = rows.iter().flat_map(|row| row.sides[0].operation.command_names()).collect();
+    let mut names: Vec<_> = list.iter().filter_map(Reply::as_str).map(str::to_uppercase).collect();
+    names.retain(|name| !timed.contains(&name.trim_start_matches("CW.")));
+    names.sort();
+    Ok(names)
+}

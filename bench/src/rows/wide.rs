@@ -1,0 +1,266 @@
+//! The wide run: every command once, and the main ones from tiny to huge, to show cost that outgrows the work.
+
+use super::Repeat::{Once, PerKey};
+use super::recipes::*;
+use super::{Metric, Row, Side, USUAL, cachewall, row, short};
+use crate::work::{Operation, Scale, op};
+
+const CAPACITY: u64 = 20_000_000;
+const FEW: Scale = Scale { keys: 10_000, ..USUAL };
+
+pub fn rows() -> Vec<Row> {
+    let groups = [commands(), values(), keys(), batches(), holders(), durability(), snapshots()];
+    groups.into_iter().flatten().collect()
+}
+
+fn beside_redisbloom(ours: Side) -> Vec<Side> {
+    vec![ours.clone(), redisbloom(&ours)]
+}
+
+/// A command that ends something is timed together with the one that begins it.
+fn commands() -> Vec<Row> {
+    let sides = [cache_commands(), lock_commands(), filter_commands()].into_iter().flatten();
+    let rows = sides.map(|(title, sides)| {
+        let words: Vec<_> = title.split(['.', ',', ' ']).filter(|word| !word.is_empty()).collect();
+        row(format!("command-{}", words.join("-").to_lowercase()), title, FEW, sides)
+    });
+    rows.collect()
+}
+
+fn cache_commands() -> Vec<(String, Vec<Side>)> {
+    let miss =
+        |options| op(&format!("CACHE.GETOREXPIRE key:{{n}}{options}"), "load nil {positive} {positive}");
+    let warm = |command, reply| reading(fill(), op(command, reply));
+    let set = op("CACHE.SET key:{any} {value} 3600000 STALE 3600000", "OK");
+    let trust = op("CACHE.TRUST filter", "OK");
+    let screened = op("CACHE.GETOREXPIRE key:{n} FILTER filter none:{n}", "absent nil nil 0");
+    let grouped = miss(" GROUP db 1000 BREAKER 5 1000").then("CACHE.FILL key:{n} {2} {value} 3600000", "1");
+    let refresh = op("CACHE.GETOREXPIRE key:0 REFRESH", "refresh {value} {positive} {positive}");
+    let refresh = refresh.and("CACHE.SET key:0 {value} 3600000", "OK");
+    let hot = warm("CACHE.HOTKEYS", "...").after(PerKey, hit().operation);
+    alone([
+        ("CACHE.GET", warm("CACHE.GET key:{any}", "hit {value} nil {positive}")),
+        ("CACHE.INFO", warm("CACHE.INFO key:{any}", "kind entry ...")),
+        ("CACHE.HOTKEYS", hot),
+        ("CACHE.SET", cachewall(set.clone())),
+        ("CACHE.SET, MARKSTALE", cachewall(set.and("CACHE.MARKSTALE key:{any}", "1"))),
+        ("CACHE.GETOREXPIRE, ABSENT", cachewall(miss("").then("CACHE.ABSENT key:{n} {2}", "1"))),
+        ("CACHE.GETOREXPIRE, FAIL", cachewall(miss("").then("CACHE.FAIL key:{n} {2}", "1"))),
+        ("CACHE.GETOREXPIRE GROUP, FILL", cachewall(grouped)),
+        ("CACHE.GETOREXPIRE REFRESH, SET", reading(fill(), refresh)),
+        (
+            "CACHE.GETOREXPIRE FILTER",
+            cachewall(screened)
+                .after(Once, op("BF.RESERVE filter 0.01 1000000", "OK"))
+                .after(Once, trust.clone()),
+        ),
+        ("CACHE.TRUST", bloom(CAPACITY, trust)),
+    ])
+}
+
+fn lock_commands() -> Vec<(String, Vec<Side>)> {
+    let acquire = op("LOCK.ACQUIRE lock:{n} holder 600000", "{positive}");
+    let held = |command, reply| cachewall(op(command, reply)).after(PerKey, acquire.clone());
+    let pair = |option| {
+        let acquire = op(&format!("LOCK.ACQUIRE lock:{{n}} {{token}} 30000 {option}"), "{positive}");
+        cachewall(acquire.then("LOCK.RELEASE lock:{n} {token}", "1"))
+    };
+    let latch = op("LATCH.SET latch:{n} 1 600000", "1").then("LATCH.DOWN latch:{n} {token}", "0");
+    alone([
+        ("LOCK.ACQUIRE refused", held("LOCK.ACQUIRE lock:{any} {token} 30000", "nil")),
+        ("LOCK.ACQUIRE REENTRANT, RELEASE", pair("REENTRANT")),
+        ("LOCK.ACQUIRE KEEPALIVE, RELEASE", pair("KEEPALIVE 600000")),
+        ("LOCK.RENEW", held("LOCK.RENEW lock:{any} holder 600000", "1")),
+        ("LOCK.INFO", held("LOCK.INFO lock:{any}", "mode exclusive ...")),
+        ("LATCH.SET, DOWN", cachewall(latch.clone())),
+        ("LATCH.WAIT", cachewall(op("LATCH.WAIT latch:{any} 1000", "1")).after(PerKey, latch)),
+        ("RATE.BAN", cachewall(op("RATE.BAN user:{any} 600000", "OK"))),
+    ])
+}
+
+fn alone<const N: usize>(sides: [(&str, Side); N]) -> Vec<(String, Vec<Side>)> {
+    sides.into_iter().map(|(title, side)| (title.to_owned(), vec![side])).collect()
+}
+
+fn filter_commands() -> Vec<(String, Vec<Side>)> {
+    let on_filter = |(command, reply): (&str, &str)| {
+        let name = command.split(' ').next().unwrap_or_default();
+        let operation = op(command, reply);
+        let sides = match name.split('.').next() {
+            Some("BF") => beside_redisbloom(bloom(CAPACITY, operation)),
+            Some("CF") => beside_redisbloom(cuckoo(CAPACITY, operation)),
+            _ => vec![counting(CAPACITY, operation)],
+        };
+        (name.to_owned(), sides)
+    };
+    let mut all = Vec::from(
+        [
+            ("BF.ADD filter {new}", "{answers}"),
+            ("BF.INSERT filter ITEMS {new}", "{answers}"),
+            ("BF.EXISTS filter {mixed}", "{answers}"),
+            ("BF.CARD filter", "{positive}"),
+            ("BF.INFO filter", "Capacity ..."),
+            ("BF.DEBUG filter", "..."),
+            ("CF.ADDNX filter {new}", "{answers}"),
+            ("CF.INSERT filter ITEMS {new}", "{answers}"),
+            ("CF.INSERTNX filter ITEMS {new}", "{answers}"),
+            ("CF.EXISTS filter {mixed}", "{answers}"),
+            ("CF.COUNT filter {known}", "{positive}"),
+            ("CF.INFO filter", "Size ..."),
+            ("CF.COMPACT filter", "OK"),
+            ("CF.DEBUG filter", "..."),
+            ("CBF.EXISTS filter {mixed}", "{answers}"),
+            ("CBF.COUNT filter {known}", "{positive}"),
+            ("CBF.INFO filter", "..."),
+        ]
+        .map(on_filter),
+    );
+    let add_del = |kind| {
+        op(&format!("{kind}.ADD filter {{new}}"), "{answers}")
+            .then(&format!("{kind}.DEL filter {{new}}"), "1")
+    };
+    let reserve = |command| cachewall(op(command, "OK").and("DEL small", "1"));
+    all.extend(
+        [
+            ("CF.ADD, DEL", beside_redisbloom(cuckoo(CAPACITY, add_del("CF")))),
+            ("CBF.ADD, DEL", vec![counting(CAPACITY, add_del("CBF"))]),
+            ("BF.RESERVE 1k, DEL", beside_redisbloom(reserve("BF.RESERVE small 0.01 1000"))),
+            ("CF.RESERVE 1k, DEL", beside_redisbloom(reserve("CF.RESERVE small 1000"))),
+            ("CBF.RESERVE 1k, DEL", vec![reserve("CBF.RESERVE small 0.01 1000")]),
+            ("BF.SCANDUMP, LOADCHUNK 20k", beside_redisbloom(bloom(2 * FEW.keys, copy("BF")))),
+            ("CF.SCANDUMP, LOADCHUNK 20k", beside_redisbloom(cuckoo(2 * FEW.keys, copy("CF")))),
+        ]
+        .map(|(title, sides)| (title.to_owned(), sides)),
+    );
+    all
+}
+
+/// Copies a filter that fits in a header and one chunk.
+fn copy(kind: &str) -> Operation {
+    let load = format!("{kind}.LOADCHUNK copy:{{n}} {{0}} {{1}}");
+    op(&format!("{kind}.SCANDUMP filter 0"), "{positive} ...")
+        .then(&load, "OK")
+        .and(&format!("{kind}.SCANDUMP filter {{0}}"), "{positive} ...")
+        .then(&load, "OK")
+        .and(&format!("{kind}.EXISTS copy:{{n}} {{known}}"), "1")
+        .and("DEL copy:{n}", "1")
+}
+
+fn values() -> Vec<Row> {
+    let rows = [10, 1_000, 100_000, 1_000_000].map(|value_bytes| {
+        let scale = Scale { value_bytes, keys: FEW.keys.min(100_000_000 / value_bytes), ..USUAL };
+        let size = short(value_bytes);
+        let sized =
+            |work, sides| row(format!("value-{work}-{size}"), format!("{work}, {size} bytes"), scale, sides);
+        [
+            sized("hit", vec![hit(), plain_hit()]),
+            sized("fill", vec![fill(), plain_fill()]),
+            sized("memory", vec![hit(), plain_hit().named("string with a TTL")]).measuring(Metric::Memory),
+        ]
+    });
+    by_work(rows)
+}
+
+fn keys() -> Vec<Row> {
+    let rows = [1_000, 100_000, 5_000_000].map(|keys| {
+        let (scale, count) = (Scale { keys, ..USUAL }, short(keys));
+        row(format!("keys-hit-{count}"), format!("hit among {count} keys"), scale, vec![hit(), plain_hit()])
+    });
+    rows.into()
+}
+
+fn batches() -> Vec<Row> {
+    let rows = [1, 100, 10_000].map(|batch| {
+        let (scale, size) = (Scale { batch, ..USUAL }, short(batch));
+        let sized = |work: &str, sides| {
+            row(
+                format!("batch-{}-{size}", work.to_lowercase().replace('.', "-")),
+                format!("{work} of {size}"),
+                scale,
+                sides,
+            )
+        };
+        let answers = |command| op(command, "{answers}");
+        let entries = op("CACHE.SET item:{n} {value} 3600000 STALE 3600000", "OK");
+        [
+            sized("BF.MEXISTS", beside_redisbloom(bloom(CAPACITY, answers("BF.MEXISTS filter {mixed}")))),
+            sized("BF.MADD", beside_redisbloom(bloom(CAPACITY, answers("BF.MADD filter {new}")))),
+            sized("CF.MEXISTS", beside_redisbloom(cuckoo(CAPACITY, answers("CF.MEXISTS filter {mixed}")))),
+            sized("CBF.MEXISTS", vec![counting(CAPACITY, answers("CBF.MEXISTS filter {mixed}"))]),
+            sized("CBF.MADD", vec![counting(CAPACITY, answers("CBF.MADD filter {new}"))]),
+            sized(
+                "CACHE.MARKSTALE",
+                vec![cachewall(op("CACHE.MARKSTALE {known}", "{int}")).after(PerKey, entries)],
+            ),
+        ]
+    });
+    by_work(rows)
+}
+
+fn holders() -> Vec<Row> {
+    let rows = [1, 100, 10_000].map(|keys| {
+        let (scale, count) = (Scale { keys, ..USUAL }, short(keys));
+        let shared = |name, work, mode, operation| {
+            let hold = op(&format!("LOCK.ACQUIRE lock holder:{{n}} 600000 {mode}"), "{positive}");
+            let sides = vec![cachewall(operation).after(PerKey, hold)];
+            row(format!("holders-{name}-{count}"), format!("{work}, {count} holding"), scale, sides)
+        };
+        let visit = |mode| {
+            let acquire = op(&format!("LOCK.ACQUIRE lock {{token}} 30000 {mode}"), "{positive}");
+            acquire.and("LOCK.RELEASE lock {token}", "1")
+        };
+        [
+            shared("read", "READ lock and release", "READ", visit("READ")),
+            shared("permits", "permit and release", "PERMITS 20000", visit("PERMITS 20000")),
+            shared("renew", "LOCK.RENEW", "READ", op("LOCK.RENEW lock holder:{any} 600000", "1")),
+        ]
+    });
+    by_work(rows)
+}
+
+fn durability() -> Vec<Row> {
+    let setups =
+        [("none", false, false), ("replica", true, false), ("aof", false, true), ("both", true, true)];
+    let rows = setups.map(|(setup, replica, aof)| {
+        let durable = |work, scale, sides| {
+            let title =
+                format!("{work}{}{}", if replica { ", replica" } else { "" }, if aof { ", AOF" } else { "" });
+            Row { replica, aof, ..row(format!("durable-{work}-{setup}"), title, scale, sides) }
+        };
+        let add = bloom(CAPACITY, op("BF.MADD filter {new}", "{answers}"));
+        [
+            durable("hit", FEW, vec![hit(), lua_hit()]),
+            durable("fill", FEW, vec![fill(), lua_fill()]),
+            durable("lock", FEW, vec![lock(), set_nx_lua()]),
+            durable("rate", FEW, vec![rate(), redis_cell()]),
+            durable("madd-100", Scale { batch: 100, ..FEW }, beside_redisbloom(add)),
+        ]
+    });
+    by_work(rows)
+}
+
+fn snapshots() -> Vec<Row> {
+    let rows = [("save", Metric::Save), ("load", Metric::Load)].map(|(verb, metric)| {
+        let snapshot = |name, what, keys, sides| {
+            row(format!("{verb}-{name}"), format!("{verb} {what}"), Scale { keys, ..USUAL }, sides)
+                .measuring(metric)
+        };
+        let entries = || vec![hit(), plain_hit().named("strings with a TTL")];
+        let bloom = bloom(CAPACITY, op("BF.EXISTS filter {known}", "1"));
+        let cuckoo = cuckoo(CAPACITY, op("CF.EXISTS filter {known}", "1"));
+        [
+            snapshot("entries-10k", "10k entries", 10_000, entries()),
+            snapshot("entries-200k", "200k entries", 200_000, entries()),
+            snapshot("bloom", "a Bloom filter, capacity 20M", 2_000_000, beside_redisbloom(bloom)),
+            snapshot("cuckoo", "a cuckoo filter, capacity 20M", 2_000_000, beside_redisbloom(cuckoo)),
+        ]
+    });
+    by_work(rows)
+}
+
+/// Reorders rows made size by size so that the sizes of one piece of work stand together.
+fn by_work<const WORKS: usize, const SIZES: usize>(rows: [[Row; WORKS]; SIZES]) -> Vec<Row> {
+    let mut rows: Vec<_> = rows.into_iter().flat_map(|works| works.into_iter().enumerate()).collect();
+    rows.sort_by_key(|(work, _)| *work);
+    rows.into_iter().map(|(_, row)| row).collect()
+}

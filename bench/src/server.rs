@@ -1,0 +1,138 @@
+//! A throwaway server on loopback, with the baselines' scripts loaded.
+
+use std::fs::{self, File};
+use std::net::TcpListener;
+use std::path::Path;
+use std::process::{Child, Command};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use futures_util::future::try_join_all;
+use tempfile::TempDir;
+use tokio::time::sleep;
+
+use crate::connection::{Connection, Reply};
+use crate::work::SCRIPTS;
+
+const POLL: Duration = Duration::from_millis(5);
+
+pub struct Server {
+    pub connection: Connection,
+    port: u16,
+    replica: Option<Box<Server>>,
+    _process: Process,
+    _directory: TempDir,
+}
+
+struct Process(Child);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+impl Server {
+    pub async fn start(binary: &Path, module: Option<&Path>) -> Result<Self> {
+        let directory = tempfile::tempdir()?;
+        let log = directory.path().join("log");
+        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+        let mut command = Command::new(binary);
+        command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""]);
+        // Not `local`: Redis 8 would look up the client's address whenever a module asks for its context's
+        // flags, which RedisBloom does for every item.
+        command.args(["--enable-debug-command", "yes", "--repl-diskless-sync-delay", "0"]);
+        command.args(["--auto-aof-rewrite-percentage", "0", "--dir"]).arg(directory.path());
+        if let Some(module) = module {
+            command.arg("--loadmodule").arg(module);
+        }
+        let child = command.stdout(File::create(&log)?).spawn();
+        let mut process = Process(child.with_context(|| format!("cannot run {}", binary.display()))?);
+
+        let mut connection = loop {
+            if let Some(status) = process.0.try_wait()? {
+                let log = fs::read_to_string(log)?;
+                bail!("the server stopped ({status}): {}", log.lines().last().unwrap_or_default().trim());
+            }
+            if let Ok(mut connection) = Connection::open(port).await
+                && let Ok(info) = connection.info("server").await
+            {
+                // Rows flush their server, so it must not be a stranger that took the port first.
+                ensure!(info.number("process_id")? == f64::from(process.0.id()), "port {port} is taken");
+                break connection;
+            }
+            sleep(POLL).await;
+        };
+        for (_, script) in SCRIPTS {
+            connection.call(&["SCRIPT", "LOAD", script]).await?;
+        }
+        Ok(Self { connection, port, replica: None, _process: process, _directory: directory })
+    }
+
+    pub async fn connect(&self) -> Result<Connection> {
+        Connection::open(self.port).await
+    }
+
+    pub async fn connect_many(&self, count: usize) -> Result<Vec<Connection>> {
+        let mut connections = Vec::new();
+        // In small groups, each accepted before the next, or the listen queue overflows.
+        while connections.len() < count {
+            let group = (connections.len()..count).take(100).map(|_| async {
+                let mut connection = self.connect().await?;
+                connection.call(&["PING"]).await?;
+                anyhow::Ok(connection)
+            });
+            connections.extend(try_join_all(group).await?);
+        }
+        Ok(connections)
+    }
+
+    pub async fn attach_replica(&mut self, mut replica: Server) -> Result<()> {
+        replica.connection.call(&["REPLICAOF", "127.0.0.1", &self.port.to_string()]).await?;
+        self.replica = Some(Box::new(replica));
+        self.await_field("replication", "slave0", "state=online").await?;
+        self.await_replica().await
+    }
+
+    pub async fn await_replica(&mut self) -> Result<()> {
+        if self.replica.is_some() {
+            let replicas = self.connection.call(&["WAIT", "1", "30000"]).await?;
+            ensure!(replicas == Reply::Integer(1), "the replica fell behind");
+        }
+        Ok(())
+    }
+
+    pub async fn turn_on_aof(&mut self) -> Result<()> {
+        self.connection.call(&["CONFIG", "SET", "appendonly", "yes"]).await?;
+        self.await_field("persistence", "aof_rewrite_in_progress", "0").await
+    }
+
+    async fn await_field(&mut self, section: &str, field: &str, part: &str) -> Result<()> {
+        while !self.connection.info(section).await?.text(field).is_some_and(|text| text.contains(part)) {
+            sleep(POLL).await;
+        }
+        Ok(())
+    }
+
+    /// User and system time of all the server's threads so far.
+    pub async fn cpu_seconds(&mut self) -> Result<f64> {
+        let info = self.connection.info("cpu").await?;
+        Ok(info.number("used_cpu_user")? + info.number("used_cpu_sys")?)
+    }
+
+    pub async fn used_bytes(&mut self) -> Result<f64> {
+        self.connection.info("memory").await?.number("used_memory")
+    }
+
+    pub async fn has_command(&mut self, name: &str) -> Result<bool> {
+        Ok(self.connection.call(&["COMMAND", "INFO", name]).await? != Reply::Array(vec![Reply::Null]))
+    }
+
+    pub async fn version(&mut self) -> Result<String> {
+        let info = self.connection.info("server").await?;
+        Ok(match info.text("valkey_version") {
+            Some(version) => format!("Valkey {version}"),
+            None => format!("Redis {}", info.text("redis_version").context("INFO has no version")?),
+        })
+    }
+}

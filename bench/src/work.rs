@@ -1,0 +1,374 @@
+//! Operations written as commands and the replies they must get. A reply that differs fails the row.
+//!
+//! | in a command | stands for |
+//! |---|---|
+//! | `text{n}` | the text and the operation's number, which is never used twice |
+//! | `text{any}` | the text and the number of a random prepared key |
+//! | `{value}`, `{token}` | the row's value; a lock token as long as a UUID, unique to the operation |
+//! | `{0}`, `{1}`, `{2}` | that element of the previous round trip's last reply |
+//! | `{stock}` | the next thousand of the items that a filter is prepared with |
+//! | `{known}`, `{unknown}`, `{mixed}` | a batch of those items, of others, or of both at random |
+//! | `{new}` | a batch of items to add |
+//! | `name.lua` | the script's SHA-1 |
+//!
+//! A reply is written as its elements: text, a number, `nil`, `{int}`, `{positive}`, `{value}`, `...` for any
+//! that are left, or `{answers}` for a filter's answers about the command's items.
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use anyhow::{Context, Result, bail, ensure};
+use redis_protocol::resp2::types::Resp2Frame;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::connection::{Connection, Reply};
+
+pub const SCRIPTS: [(&str, &str); 5] = [
+    ("read.lua", include_str!("../lua/read.lua")),
+    ("fill.lua", include_str!("../lua/fill.lua")),
+    ("lock.lua", include_str!("../lua/lock.lua")),
+    ("unlock.lua", include_str!("../lua/unlock.lua")),
+    ("delete-if-equal.lua", include_str!("../lua/delete-if-equal.lua")),
+];
+pub const STOCK_BATCH: u64 = 1000;
+
+#[derive(Clone, Copy)]
+pub struct Scale {
+    /// Keys, filter items or lock holders that exist before the clock starts.
+    pub keys: u64,
+    pub value_bytes: u64,
+    pub batch: u64,
+}
+
+/// One or more round trips, each of one or more commands.
+#[derive(Clone)]
+pub struct Operation(pub Vec<Vec<Call>>);
+
+pub fn op(command: &str, reply: &str) -> Operation {
+    Operation(Vec::new()).then(command, reply)
+}
+
+impl Operation {
+    /// Adds a command that is sent once the earlier ones are answered.
+    pub fn then(mut self, command: &str, reply: &str) -> Self {
+        self.0.push(Vec::new());
+        self.and(command, reply)
+    }
+
+    /// Adds a command that is sent together with the one before.
+    pub fn and(mut self, command: &str, reply: &str) -> Self {
+        self.0.last_mut().expect("`op` makes a round trip").push(Call {
+            text: command.to_owned(),
+            command: command.split(' ').map(Word::parse).collect(),
+            reply: Pattern::parse(reply),
+            busy: None,
+        });
+        self
+    }
+
+    /// Names the reply with which the last command says "ask again".
+    pub fn or_busy(mut self, reply: &str) -> Self {
+        self.0.iter_mut().flatten().last().expect("`op` makes a call").busy = Some(Pattern::parse(reply));
+        self
+    }
+
+    pub fn command_names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().flatten().filter_map(|call| call.text.split(' ').next())
+    }
+}
+
+#[derive(Clone)]
+pub struct Call {
+    text: String,
+    command: Vec<Word>,
+    reply: Vec<Pattern>,
+    busy: Option<Vec<Pattern>>,
+}
+
+#[derive(Clone)]
+enum Word {
+    Text(String),
+    Numbered(String),
+    AnyKey(String),
+    Value,
+    Echo(usize),
+    Items(Items),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Items {
+    Stock,
+    New,
+    Known,
+    Unknown,
+    Mixed,
+}
+
+impl Word {
+    fn parse(word: &str) -> Self {
+        if let Some((_, script)) = SCRIPTS.iter().find(|(name, _)| *name == word) {
+            return Self::Text(sha1_smol::Sha1::from(script).hexdigest());
+        }
+        let Some((text, placeholder)) = word.split_once('{') else { return Self::Text(word.to_owned()) };
+        match placeholder.trim_end_matches('}') {
+            "n" => Self::Numbered(text.to_owned()),
+            "any" => Self::AnyKey(text.to_owned()),
+            "token" => Self::Numbered("7c9e6679-7425-40de-944b-e07fc1".to_owned()),
+            "value" => Self::Value,
+            "stock" => Self::Items(Items::Stock),
+            "new" => Self::Items(Items::New),
+            "known" => Self::Items(Items::Known),
+            "unknown" => Self::Items(Items::Unknown),
+            "mixed" => Self::Items(Items::Mixed),
+            index => Self::Echo(index.parse().expect("a placeholder from the table above")),
+        }
+    }
+}
+
+impl Items {
+    /// What kind the item at `position` is: never `Mixed`.
+    fn at(self, position: u64) -> Self {
+        match self {
+            Self::Mixed if random(position) >> 63 == 0 => Self::Known,
+            Self::Mixed => Self::Unknown,
+            kind => kind,
+        }
+    }
+}
+
+#[derive(Clone, PartialEq)]
+enum Pattern {
+    Text(String),
+    Number(i64),
+    Nil,
+    Integer,
+    Positive,
+    Value,
+    Answers,
+    Rest,
+}
+
+impl Pattern {
+    fn parse(reply: &str) -> Vec<Self> {
+        let parse = |word: &str| match word {
+            "nil" => Self::Nil,
+            "{int}" => Self::Integer,
+            "{positive}" => Self::Positive,
+            "{value}" => Self::Value,
+            "{answers}" => Self::Answers,
+            "..." => Self::Rest,
+            _ => word.parse().map_or_else(|_| Self::Text(word.to_owned()), Self::Number),
+        };
+        reply.split(' ').map(parse).collect()
+    }
+}
+
+/// The same on every side and in every run.
+fn random(position: u64) -> u64 {
+    xxh3_64(&position.to_le_bytes())
+}
+
+fn elements(reply: &Reply) -> &[Reply] {
+    if let Reply::Array(elements) = reply { elements } else { std::slice::from_ref(reply) }
+}
+
+/// Sends operations at one scale and checks their replies.
+pub struct Driver {
+    scale: Scale,
+    value: Vec<u8>,
+    next_number: Cell<u64>,
+    strangers: Cell<u64>,
+    false_positives: Cell<u64>,
+}
+
+impl Driver {
+    pub fn new(scale: Scale) -> Self {
+        Self {
+            scale,
+            value: (0..scale.value_bytes).map(|position| random(position) as u8).collect(),
+            next_number: Cell::new(scale.keys),
+            strangers: Cell::new(0),
+            false_positives: Cell::new(0),
+        }
+    }
+
+    /// Operation numbers that nothing has used, preparation included.
+    pub fn take_numbers(&self, count: u64) -> Range<u64> {
+        let first = self.next_number.replace(self.next_number.get() + count);
+        first..first + count
+    }
+
+    /// Operations in flight at once: 200, or as many as make about a megabyte.
+    pub fn depth(&self) -> u64 {
+        (1_000_000 / self.scale.value_bytes.max(self.scale.batch * 20)).clamp(1, 200)
+    }
+
+    pub async fn pipeline(&self, connection: &mut Connection, op: &Operation, all: Range<u64>) -> Result<()> {
+        for first in all.clone().step_by(self.depth() as usize) {
+            let numbers = first..all.end.min(first + self.depth());
+            let mut replies = Vec::new();
+            for calls in &op.0 {
+                replies =
+                    self.exchange(connection, calls, numbers.clone(), &replies).await?.context("busy")?;
+            }
+        }
+        Ok(())
+    }
+
+    /// One round trip for all of `numbers`. Returns each one's last reply, or `None` if told to ask again.
+    pub async fn exchange(
+        &self,
+        connection: &mut Connection,
+        calls: &[Call],
+        numbers: Range<u64>,
+        previous: &[Reply],
+    ) -> Result<Option<Vec<Reply>>> {
+        for (index, number) in numbers.clone().enumerate() {
+            for call in calls {
+                self.write(connection, call, number, previous.get(index).map_or(&[], elements))?;
+            }
+        }
+        connection.send().await?;
+        let mut last_replies = Vec::new();
+        for number in numbers {
+            let mut reply = Reply::Null;
+            for call in calls {
+                reply = connection.receive().await?;
+                if call.busy.as_ref().is_some_and(|busy| self.fits(busy, call, number, elements(&reply))) {
+                    return Ok(None);
+                }
+                self.check(call, number, &reply)?;
+            }
+            last_replies.push(reply);
+        }
+        Ok(Some(last_replies))
+    }
+
+    fn positions(&self, items: Items, number: u64) -> Range<u64> {
+        let batch = if items == Items::Stock { STOCK_BATCH } else { self.scale.batch };
+        number * batch..(number + 1) * batch
+    }
+
+    fn write(&self, connection: &mut Connection, call: &Call, number: u64, previous: &[Reply]) -> Result<()> {
+        let width = |word: &Word| match word {
+            Word::Items(items) => self.positions(*items, number).count(),
+            _ => 1,
+        };
+        let numbered = |connection: &mut Connection, text: &str, number: u64| {
+            connection.argument(&[text.as_bytes(), itoa::Buffer::new().format(number).as_bytes()]);
+        };
+        connection.begin_command(call.command.iter().map(width).sum());
+        for word in &call.command {
+            match word {
+                Word::Text(text) => connection.argument(&[text.as_bytes()]),
+                Word::Numbered(text) => numbered(connection, text, number),
+                Word::AnyKey(text) => numbered(connection, text, random(number) % self.scale.keys),
+                Word::Value => connection.argument(&[&self.value]),
+                Word::Echo(index) => match previous.get(*index) {
+                    Some(Reply::Integer(integer)) => numbered(connection, "", u64::try_from(*integer)?),
+                    Some(Reply::BulkString(bytes)) => connection.argument(&[bytes]),
+                    other => bail!("`{}` cannot send back {other:?}", call.text),
+                },
+                Word::Items(items) => {
+                    for position in self.positions(*items, number) {
+                        match items.at(position) {
+                            Items::Stock => numbered(connection, "item:", position),
+                            Items::Known => numbered(connection, "item:", random(position) % self.scale.keys),
+                            Items::New => numbered(connection, "next:", position),
+                            _ => numbered(connection, "none:", position),
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn check(&self, call: &Call, number: u64, reply: &Reply) -> Result<()> {
+        if !self.fits(&call.reply, call, number, elements(reply)) {
+            let show = |element: &Reply| match element.as_bytes() {
+                Some(bytes) => format!("{:.100}", bytes.escape_ascii().to_string()),
+                None => format!("{element:?}"),
+            };
+            let shown: Vec<_> = elements(reply).iter().take(8).map(show).collect();
+            bail!("`{}` answered {}", call.text, shown.join(" "));
+        }
+        // No filter here is set up to err more than 2% of the time; the constant allows for small samples.
+        let (wrong, asked) = (self.false_positives.get(), self.strangers.get());
+        ensure!(wrong <= 20 + asked / 20, "`{}` knew {wrong} of {asked} items never added", call.text);
+        Ok(())
+    }
+
+    fn fits(&self, patterns: &[Pattern], call: &Call, number: u64, elements: &[Reply]) -> bool {
+        match (patterns, elements) {
+            ([], []) => true,
+            ([Pattern::Rest], rest) => !rest.iter().any(|element| matches!(element, Reply::Error(_))),
+            ([Pattern::Answers], answers) => self.answers_fit(call, number, answers),
+            ([pattern, patterns @ ..], [element, elements @ ..]) => {
+                let fits = match (pattern, element) {
+                    (Pattern::Nil, Reply::Null) | (Pattern::Integer, Reply::Integer(_)) => true,
+                    (Pattern::Positive, Reply::Integer(integer)) => *integer > 0,
+                    (Pattern::Number(expected), Reply::Integer(integer)) => expected == integer,
+                    (Pattern::Value, Reply::BulkString(bytes)) => *bytes == self.value,
+                    (Pattern::Text(text), Reply::SimpleString(bytes) | Reply::BulkString(bytes)) => {
+                        text.as_bytes() == bytes
+                    }
+                    _ => false,
+                };
+                fits && self.fits(patterns, call, number, elements)
+            }
+            _ => false,
+        }
+    }
+
+    /// A known item must be found. Any other may be mistaken for a known one, which is counted.
+    fn answers_fit(&self, call: &Call, number: u64, answers: &[Reply]) -> bool {
+        let Some(&Word::Items(items)) = call.command.last() else { return false };
+        let positions = self.positions(items, number);
+        answers.len() == positions.clone().count()
+            && positions.zip(answers).all(|(position, answer)| match (items.at(position), answer) {
+                (Items::Known, answer) => *answer == Reply::Integer(1),
+                (kind, &Reply::Integer(answer @ (0 | 1))) => {
+                    // A look-up says "seen" with 1, an add with 0.
+                    let seen = (answer == 1) == (kind == Items::Unknown);
+                    self.strangers.update(|count| count + 1);
+                    self.false_positives.update(|count| count + u64::from(seen));
+                    true
+                }
+                _ => false,
+            })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn accepts(op: &Operation, reply: Vec<Reply>) -> bool {
+        let driver = Driver::new(Scale { keys: 10, value_bytes: 3, batch: 100 });
+        driver.check(&op.0[0][0], 0, &Reply::Array(reply)).is_ok()
+    }
+
+    #[test]
+    fn a_reply_must_fit_in_every_element() {
+        let read = op("READ", "hit {positive}");
+        let hit = || Reply::SimpleString("hit".into());
+        assert!(accepts(&read, vec![hit(), Reply::Integer(1)]));
+        assert!(!accepts(&read, vec![hit(), Reply::Integer(0)]));
+        assert!(!accepts(&read, vec![hit()]));
+        assert!(!accepts(&read, vec![hit(), Reply::Integer(1), Reply::Null]));
+        assert!(!accepts(&read, vec![Reply::Error("hit".into()), Reply::Integer(1)]));
+        assert!(!accepts(&op("GET", "{value}"), vec![Reply::BulkString("abc".into())]));
+        assert!(!accepts(&op("INFO", "..."), vec![Reply::Error("ERR".into())]));
+    }
+
+    #[test]
+    fn a_filter_that_always_says_the_same_is_caught() {
+        let probe = op("MEXISTS {mixed}", "{answers}");
+        let truth = (0..100).map(|at| Reply::Integer((Items::Mixed.at(at) == Items::Known).into()));
+        assert!(accepts(&probe, truth.collect()));
+        assert!(!accepts(&probe, vec![Reply::Integer(0); 100]));
+        assert!(!accepts(&probe, vec![Reply::Integer(1); 100]));
+        assert!(!accepts(&op("MADD {new}", "{answers}"), vec![Reply::Integer(0); 100]));
+    }
+}
