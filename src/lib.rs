@@ -1,3 +1,33 @@
 //! cachewall: a Redis module that keeps a database alive behind a cache.
+//!
+//! A command flows one way: [`host`] hands it the server's bytes, its handler in `commands` parses them and
+//! runs a transition of [`domain`], and the host replicates the change and writes the reply.
 
+mod commands;
+mod counters;
 pub mod domain;
+pub mod host;
+mod settings;
+
+use commands::{cache, filter, latch, lock, rate};
+
+pub static MODULE: host::Module = host::Module {
+    name: c"cachewall",
+    commands: &[
+        cache::COMMANDS,
+        lock::COMMANDS,
+        latch::COMMANDS,
+        rate::COMMANDS,
+        filter::COMMANDS,
+        &[host::APPLY, host::PROBE],
+    ],
+    kinds: &[&cache::KIND, &lock::KIND, &latch::KIND, &rate::KIND],
+    settings: settings::ALL,
+    short_names: &settings::SHORT_FILTER_NAMES,
+    counters: counters::ALL,
+    more_info: cache::group_lines,
+    rooms: &[&cache::READERS, &lock::SEEKERS, &latch::WATCHERS],
+    on_event: lock::on_event,
+};
+
+export_module!(MODULE);

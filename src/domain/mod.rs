@@ -1,1 +1,14 @@
 //! The rules of the product: no server, no clock and no `unsafe`.
+//!
+//! A transition is a function of state, request, `now` and a random draw, so all of it is tested in
+//! virtual time. The folders are the families; the files are what the families share.
+
+pub mod cache;
+pub mod journal;
+pub mod key;
+pub mod lock;
+pub mod presence;
+pub mod queue;
+pub mod rate;
+pub mod sequence;
+pub mod time;

@@ -1,0 +1,58 @@
+//! CACHE.HOTKEYS, and the counting behind it.
+
+use crate::domain::cache::HotKeys;
+use crate::host::{Args, Bulk, Command, Ctx, Flag, Global, Param, Result, Str};
+use crate::settings;
+
+/// Made at the first read, so that a server without a cache spends no memory on it.
+static TRACKER: Global<Option<HotKeys>> = Global::new(None);
+
+pub const HOT_KEYS: Command = Command {
+    name: "CACHE.HOTKEYS",
+    summary: "Lists the most read keys of the last minute or so, with their estimated reads per second.",
+    complexity: "O(1): at most 512 keys are tracked",
+    flags: &[Flag::Slow],
+    params: &[Param::integer("n").option("COUNT")],
+    example: r#"
+> CACHE.GET user:1
+1) miss
+2) (nil)
+3) (nil)
+4) (integer) 0
+> CACHE.HOTKEYS COUNT 3
+1) 1) "user:1"
+   2) (integer) 2
+"#,
+    handler: hot_keys,
+};
+
+#[inline]
+pub fn count_read(ctx: &Ctx, name: &Str) {
+    if settings::HOT_KEYS.is_on() {
+        TRACKER.with(ctx, |tracker| {
+            let tracker = tracker.get_or_insert_with(|| HotKeys::new(ctx.random()));
+            if tracker.wants_sample(ctx.now()) {
+                tracker.sample(ctx.db(), name.bytes(), ctx.now());
+            }
+        });
+    }
+}
+
+fn hot_keys(ctx: &Ctx, mut args: Args) -> Result {
+    let mut count = 10;
+    while args.option()?.is_some() {
+        count = args.integer("n", 1..=i64::MAX as u64)? as usize;
+    }
+    let hottest =
+        TRACKER.with(ctx, |tracker| tracker.as_mut().map(|tracker| tracker.hottest(ctx.db(), ctx.now())));
+    let mut hottest = hottest.unwrap_or_default();
+    ctx.retain_readable(&mut hottest, |(name, _)| name);
+    hottest.truncate(count);
+    ctx.reply_array(hottest.len());
+    for (name, per_second) in hottest {
+        ctx.reply_array(2);
+        ctx.reply(Bulk(&name));
+        ctx.reply(per_second);
+    }
+    Ok(())
+}

@@ -1,0 +1,67 @@
+//! CACHE.INFO.
+
+use super::READERS;
+use super::answer::Answer;
+use crate::commands::filter;
+use crate::domain::cache::Entry;
+use crate::domain::time::Millis;
+use crate::host::{Access, Args, Command, Ctx, Held, Nil, Param, Result};
+
+pub const INFO: Command = Command {
+    name: "CACHE.INFO",
+    summary: "Describes a cache entry, a plain string or a filter.",
+    complexity: "O(1)",
+    flags: &[],
+    params: &[Param::key("key", Access::Read)],
+    example: r#"
+> CACHE.SET user:1 Ada 60000 STALE 300000
+OK
+> CACHE.INFO user:1
+ 1) "kind"
+ 2) "entry"
+ 3) "status"
+ 4) "hit"
+ 5) "fresh-ms"
+ 6) (integer) 57102
+ 7) "stale-ms"
+ 8) (integer) 300000
+ 9) "lease-ms"
+10) (integer) 0
+11) "backoff-ms"
+12) (integer) 0
+13) "load-ms"
+14) (integer) 0
+15) "waiters"
+16) (integer) 0
+"#,
+    handler: info,
+};
+
+fn info(ctx: &Ctx, mut args: Args) -> Result {
+    let key = ctx.read(args.word("key")?);
+    if let Some((kind, trusted)) = filter::describe(&key) {
+        ctx.reply_fields(&[("kind", &kind), ("trusted", &trusted)]);
+        return Ok(());
+    }
+    let now = ctx.now();
+    match key.held::<Entry>()? {
+        Held::Nothing => ctx.reply(Nil),
+        Held::String(_) => ctx.reply_fields(&[("kind", &"string")]),
+        Held::Value(entry) => {
+            let (fresh, stale) = entry.time_left(now);
+            let lease =
+                entry.running_lease(ctx.db_term(), now).map_or(Millis::ZERO, |lease| lease.until - now);
+            ctx.reply_fields(&[
+                ("kind", &"entry"),
+                ("status", &Answer::of(entry.view(now)).status.text().to_str().ok()),
+                ("fresh-ms", &fresh),
+                ("stale-ms", &stale),
+                ("lease-ms", &lease),
+                ("backoff-ms", &(entry.backoff_until() - now)),
+                ("load-ms", &entry.load_time()),
+                ("waiters", &READERS.waiters(ctx, key.name())),
+            ]);
+        }
+    }
+    Ok(())
+}

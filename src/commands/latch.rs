@@ -1,0 +1,146 @@
+//! The countdown latch.
+
+use crate::domain::key::Db;
+use crate::domain::lock::Latch;
+use crate::domain::time::Millis;
+use crate::host::{Access, Args, Command, Ctx, Flag, Kind, Nil, Param, Result, Str, Value, WaitingRoom};
+
+pub static KIND: Kind = Kind::journaled::<Latch>(c"cw-latch-");
+
+pub static WATCHERS: WaitingRoom<()> = WaitingRoom::new(attend);
+
+pub const COMMANDS: &[Command] = &[
+    Command {
+        name: "LATCH.SET",
+        summary: "Creates a countdown latch. Answers 0 if it exists.",
+        complexity: "O(1)",
+        flags: &[Flag::Write, Flag::DenyOom],
+        params: &[Param::key("key", Access::Write), Param::integer("count"), Param::integer("ttl-ms")],
+        example: r#"
+> LATCH.SET import 2 60000
+(integer) 1
+"#,
+        handler: set,
+    },
+    Command {
+        name: "LATCH.DOWN",
+        summary: "Counts a token, once. Answers the count left, or nil if there is no latch.",
+        complexity: "O(log n) in tokens, and O(1) for each waiter",
+        flags: &[Flag::Write],
+        params: &[Param::key("key", Access::ReadWrite), Param::bytes("token")],
+        example: r#"
+> LATCH.SET import 2 60000
+(integer) 1
+> LATCH.DOWN import part-1
+(integer) 1
+> LATCH.DOWN import part-1
+(integer) 1
+"#,
+        handler: down,
+    },
+    Command {
+        name: "LATCH.WAIT",
+        summary: "Waits for a latch. Answers 1 once it is open, 0 when time is up, nil if it is missing or vanishes.",
+        complexity: "O(log n) in waiters",
+        flags: &[Flag::Blocking],
+        params: &[Param::key("key", Access::Read), Param::integer("ms")],
+        example: r#"
+> LATCH.SET import 1 60000
+(integer) 1
+> LATCH.WAIT import 50
+(integer) 0
+> LATCH.DOWN import part-1
+(integer) 0
+> LATCH.WAIT import 50
+(integer) 1
+"#,
+        handler: wait,
+    },
+];
+
+impl Value for Latch {
+    fn kind() -> &'static Kind {
+        &KIND
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.heap_bytes()
+    }
+
+    fn allocations(&self) -> usize {
+        self.tokens()
+    }
+
+    fn arrived(&self, ctx: &Ctx, db: Db, name: &Str) {
+        WATCHERS.visit_soon(ctx, db, name.bytes());
+    }
+
+    fn unlinked(&mut self, ctx: &Ctx, db: Db, name: &Str) {
+        WATCHERS.visit_soon(ctx, db, name.bytes());
+    }
+}
+
+fn set(ctx: &Ctx, mut args: Args) -> Result {
+    let (name, count) = (args.word("key")?, args.integer("count", 0..=Latch::HIGHEST_COUNT)?);
+    let ttl = args.duration("ttl-ms")?;
+    let mut key = ctx.write(name);
+    let is_new = key.get::<Latch>()?.is_none();
+    if is_new {
+        key.insert(Latch::new(count));
+        key.set_expiry(ctx.now() + ttl);
+        key.replicate_whole::<Latch>();
+        key.changed([c"latch.set"]);
+        // Anyone still here waited for an earlier latch, which has just vanished.
+        WATCHERS.answer_all(ctx, name, None::<bool>);
+    }
+    ctx.reply(is_new);
+    Ok(())
+}
+
+fn down(ctx: &Ctx, mut args: Args) -> Result {
+    let (name, token) = (args.word("key")?, args.bytes("token")?);
+    let mut key = ctx.write(name);
+    let Some(latch) = key.get_mut::<Latch>()? else {
+        ctx.reply(Nil);
+        return Ok(());
+    };
+    let (change, left) = (latch.down(token), latch.left());
+    if let Some(change) = change {
+        key.replicate::<Latch>(&change, token);
+        key.changed([c"latch.down"]);
+        if left == 0 {
+            WATCHERS.answer_all(ctx, name, true);
+        }
+    }
+    ctx.reply(left);
+    Ok(())
+}
+
+fn wait(ctx: &Ctx, mut args: Args) -> Result {
+    let (name, patience) = (args.word("key")?, args.duration("ms")?);
+    let is_open = ctx.read(name).get::<Latch>()?.map(|latch| latch.left() == 0);
+    if is_open != Some(false) || !ctx.can_block() {
+        ctx.reply(is_open);
+        return Ok(());
+    }
+    let ticket = ctx.new_ticket();
+    let waiter = WATCHERS.block(ctx, name, ticket, (), patience, false);
+    WATCHERS.with_line(ctx, name, |line| line.queue.insert(ticket, None, waiter));
+    WATCHERS.visit_soon(ctx, ctx.db(), name.bytes());
+    Ok(())
+}
+
+fn attend(ctx: &Ctx, name: &Str) {
+    if !ctx.may_read(name) {
+        return WATCHERS.try_again(ctx, name);
+    }
+    let key = ctx.read(name);
+    let (is_open, expiry) = (key.get::<Latch>().ok().flatten().map(|latch| latch.left() == 0), key.expiry());
+    drop(key);
+    if is_open != Some(false) {
+        WATCHERS.answer_all(ctx, name, is_open);
+    } else if WATCHERS.waiters(ctx, name) > 0 {
+        // The server counts a key as expired only after its time, and may be slow to notice by itself.
+        WATCHERS.visit_by(ctx, &ctx.key_id(name), expiry.max(ctx.now()) + Millis(1));
+    }
+}

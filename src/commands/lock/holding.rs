@@ -1,0 +1,141 @@
+//! Acquiring, releasing and renewing.
+
+use super::turns::{Fence, SEEKERS, settle, take_turn};
+use crate::domain::key::Name;
+use crate::domain::lock::{Acquired, Ask, KeepAlive, Mode};
+use crate::domain::time::Millis;
+use crate::host::{Access, Args, Command, Ctx, Error, Flag, Param, Result};
+
+const MOST_PERMITS: u64 = 1_000_000_000;
+
+const KEY: Param = Param::key("key", Access::ReadWrite);
+const TOKEN: Param = Param::bytes("token");
+const TTL: Param = Param::integer("ttl-ms");
+
+pub const ACQUIRE: Command = Command {
+    name: "LOCK.ACQUIRE",
+    summary: "Takes a lock, a read lock or a permit for a token. Answers a fence, or nil.",
+    complexity: "O(log n) in holders and waiters",
+    flags: &[Flag::Write, Flag::Blocking],
+    params: &[
+        KEY,
+        TOKEN,
+        TTL,
+        Param::integer("ms").option("MAXWAIT"),
+        Param::one_of("mode", &[Param::flag("READ"), Param::integer("n").after("PERMITS")]).optional(),
+        Param::flag("REENTRANT").optional(),
+        Param::integer("max-ms").option("KEEPALIVE"),
+    ],
+    example: r#"
+> LOCK.ACQUIRE job:7 token-a 30000
+(integer) 3600000000000001
+> LOCK.ACQUIRE job:7 token-b 30000 MAXWAIT 50
+(nil)
+> LOCK.ACQUIRE job:7 token-a 30000
+(integer) 3600000000000001
+"#,
+    handler: acquire,
+};
+
+pub const RELEASE: Command = Command {
+    name: "LOCK.RELEASE",
+    summary: "Gives up the token's hold, or cancels its wait. Answers 0 if it did not hold the lock.",
+    complexity: "O(log n) in holders and waiters, for each waiter that gets the lock",
+    flags: &[Flag::Write],
+    params: &[KEY, TOKEN],
+    example: r#"
+> LOCK.ACQUIRE job:7 token-a 30000
+(integer) 3600000000000001
+> LOCK.RELEASE job:7 token-b
+(integer) 0
+> LOCK.RELEASE job:7 token-a
+(integer) 1
+"#,
+    handler: release,
+};
+
+pub const RENEW: Command = Command {
+    name: "LOCK.RENEW",
+    summary: "Makes the token's hold end ttl-ms from now. Answers 0 if it did not hold the lock.",
+    complexity: "O(log n) in holders and waiters",
+    flags: &[Flag::Write],
+    params: &[KEY, TOKEN, TTL],
+    example: r#"
+> SET job:7 token-a NX PX 10000
+OK
+> LOCK.RENEW job:7 token-a 30000
+(integer) 1
+"#,
+    handler: renew,
+};
+
+fn parse_ask(ctx: &Ctx, mut args: Args) -> Result<(Ask, Millis)> {
+    let (token, ttl) = (Name::from_slice(args.bytes("token")?), args.duration("ttl-ms")?);
+    let mut ask = Ask { token, ttl, mode: Mode::Exclusive, reentrant: false, keep_alive: None };
+    let mut max_wait = Millis::ZERO;
+    while let Some(option) = args.option()? {
+        match option {
+            "MAXWAIT" => max_wait = args.duration_or_none("ms")?,
+            "READ" | "PERMITS" if ask.mode != Mode::Exclusive => {
+                return Err(Error::new("READ and PERMITS exclude each other; give one of them"));
+            }
+            "READ" => ask.mode = Mode::Read,
+            "PERMITS" => ask.mode = Mode::Permits(args.integer("n", 1..=MOST_PERMITS)? as u32),
+            "REENTRANT" => ask.reentrant = true,
+            _ => {
+                let max = args.duration("max-ms")?;
+                let no_connection =
+                    || Error::new("KEEPALIVE needs a connection; it is not allowed from a script");
+                ask.keep_alive =
+                    Some(KeepAlive { max, connection: ctx.connection().ok_or_else(no_connection)? });
+            }
+        }
+    }
+    Ok((ask, max_wait))
+}
+
+fn acquire(ctx: &Ctx, mut args: Args) -> Result {
+    let name = args.word("key")?;
+    let (ask, max_wait) = parse_ask(ctx, args)?;
+    let memory_full = ctx.memory_full();
+    let answer = take_turn(ctx, name, |turn, _| {
+        match turn.acquire(&ask, ctx.new_ticket(), memory_full, || ctx.connection()) {
+            Acquired::Fence(fence) => Some(Ok(Fence(Some(fence)))),
+            Acquired::NoMemory => Some(Err(Error::OUT_OF_MEMORY)),
+            Acquired::Busy(ticket) if max_wait > Millis::ZERO && ctx.can_block() => {
+                turn.wait(ticket, SEEKERS.block(ctx, name, ticket, ask, max_wait, Fence(None)));
+                None
+            }
+            Acquired::Busy(_) | Acquired::Refused => Some(Ok(Fence(None))),
+        }
+    })?;
+    answer.into_iter().for_each(|answer| ctx.reply(answer));
+    Ok(())
+}
+
+fn release(ctx: &Ctx, mut args: Args) -> Result {
+    let (name, token) = (args.word("key")?, args.bytes("token")?);
+    let (released, holds_string) =
+        take_turn(ctx, name, |turn, string| (turn.release(token), string == Some(token)))?;
+    if holds_string {
+        ctx.write(name).delete([c"lock.release"]);
+        settle(ctx, name);
+    }
+    ctx.reply(released || holds_string);
+    Ok(())
+}
+
+fn renew(ctx: &Ctx, mut args: Args) -> Result {
+    let (name, token, ttl) = (args.word("key")?, args.bytes("token")?, args.duration("ttl-ms")?);
+    let (renewed, holds_string) = take_turn(ctx, name, |turn, string| {
+        (turn.renew(token, ttl, || ctx.connection()), string == Some(token))
+    })?;
+    if holds_string {
+        let (mut key, expiry) = (ctx.write(name), ctx.now() + ttl);
+        key.set_expiry(expiry);
+        ctx.replicate(c"PEXPIREAT", name, &[expiry.0.to_string().as_bytes()]);
+        key.changed([c"lock.renew"]);
+    }
+    ctx.reply(renewed || holds_string);
+    Ok(())
+}

@@ -1,0 +1,142 @@
+//! Runs a turn of the lock's state machine against the key, and carries out its outcome.
+
+use std::ffi::CStr;
+
+use super::eviction;
+use crate::commands::NUMBERS;
+use crate::counters::{LOCKS_GRANTED, LOCKS_REFUSED};
+use crate::domain::key::{Db, KeyId};
+use crate::domain::lock::{Ask, Cause, Lock, Turn};
+use crate::domain::time::{Instant, Millis};
+use crate::host::{Ctx, Held, Kind, Reply, Result, Str, Value, Waiter, WaitingRoom};
+
+pub static KIND: Kind = Kind::journaled::<Lock>(c"cw-lock--");
+
+pub static SEEKERS: WaitingRoom<Ask> = WaitingRoom::new(attend);
+
+/// How often waiters look at a `SET NX` lock, whose removal the server does not report.
+const STRING_POLL: Millis = Millis(20);
+
+/// How often a lock that needs a timer is tried again while it cannot be written.
+const RETRY: Millis = Millis(100);
+
+impl Value for Lock {
+    #[inline]
+    fn kind() -> &'static Kind {
+        &KIND
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.heap_bytes()
+    }
+
+    fn allocations(&self) -> usize {
+        self.len()
+    }
+
+    fn arrived(&self, ctx: &Ctx, db: Db, name: &Str) {
+        NUMBERS.with(ctx, |numbers| numbers.observe(self.highest_fence()));
+        SEEKERS.visit_soon(ctx, db, name.bytes());
+        if self.needs_tending() {
+            SEEKERS.visit_by(ctx, &KeyId::new(db, name.bytes()), self.next_due());
+        }
+    }
+
+    fn unlinked(&mut self, ctx: &Ctx, db: Db, name: &Str) {
+        // An empty lock is being deleted by the turn that emptied it.
+        if !self.is_empty() {
+            eviction::note_unlinked(ctx, db, name, self);
+            SEEKERS.visit_soon(ctx, db, name.bytes());
+        }
+    }
+}
+
+/// The answer to an ACQUIRE.
+pub struct Fence(pub Option<u64>);
+
+impl Reply for Fence {
+    fn send(&self, ctx: &Ctx) {
+        if self.0.is_some() { &LOCKS_GRANTED } else { &LOCKS_REFUSED }.add_one();
+        ctx.reply(self.0);
+    }
+}
+
+/// `step` also gets the token of the `SET NX` lock that holds the key, if one does.
+#[inline]
+pub fn take_turn<T>(
+    ctx: &Ctx,
+    name: &Str,
+    step: impl FnOnce(&mut Turn<Waiter<Ask>>, Option<&[u8]>) -> T,
+) -> Result<T> {
+    eviction::reconcile(ctx, name);
+    let now = ctx.now();
+    let mut key = ctx.write(name);
+    let mut created = None;
+    let (lock, string) = match key.held_mut::<Lock>()? {
+        Held::Value(lock) => (lock, None),
+        Held::String(token) => (created.insert(Lock::default()), Some(token)),
+        Held::Nothing => (created.insert(Lock::default()), None),
+    };
+    let (result, outcome) = SEEKERS.with_line(ctx, name, |line| {
+        let done = NUMBERS.with(ctx, |fences| {
+            let mut turn = Turn::begin(lock, &mut line.queue, fences, string.is_some(), now);
+            (step(&mut turn, string), turn.finish())
+        });
+        line.visit_at = match line.queue.is_empty() {
+            false if string.is_some() => now + STRING_POLL,
+            true if !lock.needs_tending() => Instant::NEVER,
+            _ => lock.next_due(),
+        };
+        done
+    });
+    let events = outcome.changes.iter().map(|(.., cause)| event(*cause));
+    if outcome.changes.is_empty() {
+        drop(key);
+    } else if lock.is_empty() {
+        key.delete(events);
+    } else {
+        let expiry = lock.key_expiry();
+        if let Some(lock) = created {
+            key.insert(lock);
+        }
+        key.set_expiry(expiry);
+        outcome.changes.iter().for_each(|(change, token, _)| key.replicate::<Lock>(change, token));
+        key.changed(events);
+    }
+    outcome.woken.into_iter().for_each(|(waiter, fence)| waiter.answer(ctx, Fence(fence)));
+    Ok(result)
+}
+
+fn event(cause: Cause) -> &'static CStr {
+    match cause {
+        Cause::Acquire => c"lock.acquire",
+        Cause::Release => c"lock.release",
+        Cause::Renew => c"lock.renew",
+        Cause::Expire => c"lock.expire",
+    }
+}
+
+/// Lets time pass for a lock: ends and renews holds, and hands it on.
+pub fn settle(ctx: &Ctx, name: &Str) {
+    if let Err(error) = take_turn(ctx, name, |_, _| ()) {
+        SEEKERS.answer_all(ctx, name, error);
+    }
+}
+
+fn attend(ctx: &Ctx, name: &Str) {
+    let (now, set_aside_due) = (ctx.now(), eviction::read_set_aside(ctx, name, Lock::next_due));
+    // Putting back a lock that nobody needs, while there is no room, would only have it evicted again.
+    let stays_aside = set_aside_due.is_some_and(|due| now < due)
+        && ctx.memory_ratio() >= 1.0
+        && SEEKERS.waiters(ctx, name) == 0;
+    if !stays_aside && ctx.may_write(name) {
+        return settle(ctx, name);
+    }
+    SEEKERS.try_again(ctx, name);
+    // A replica keeps its timers too, for the day that it is promoted.
+    let due =
+        ctx.read(name).get::<Lock>().ok().flatten().filter(|lock| lock.needs_tending()).map(Lock::next_due);
+    if let Some(due) = due.or(set_aside_due.and(Some(now))) {
+        SEEKERS.visit_by(ctx, &ctx.key_id(name), due.max(now + RETRY));
+    }
+}

@@ -1,0 +1,122 @@
+//! Rate limits and bans.
+
+use std::ffi::CStr;
+
+use crate::counters::RATE_REFUSED;
+use crate::domain::rate::{Limiter, Rule};
+use crate::host::{Access, Args, Command, Ctx, Error, Flag, Kind, OK, Param, Result, Str, Value};
+
+pub static KIND: Kind = Kind::journaled::<Limiter>(c"cw-rate--");
+
+pub const COMMANDS: &[Command] = &[
+    Command {
+        name: "RATE.TAKE",
+        summary: "Takes from a rate limit. Answers whether it was allowed, what remains, and when to retry.",
+        complexity: "O(1)",
+        flags: &[Flag::Write],
+        params: &[
+            Param::key("key", Access::ReadWrite),
+            Param::integer("limit"),
+            Param::integer("period-ms"),
+            Param::integer("n").option("BURST"),
+            Param::integer("n").option("COST"),
+            Param::integer("ms").option("BAN"),
+        ],
+        example: r#"
+> RATE.TAKE ip:203.0.113.7 5 600000 COST 4
+1) (integer) 1
+2) (integer) 1
+3) (integer) 0
+> RATE.TAKE ip:203.0.113.7 5 600000 COST 4
+1) (integer) 0
+2) (integer) 1
+3) (integer) 359995
+"#,
+        handler: take,
+    },
+    Command {
+        name: "RATE.BAN",
+        summary: "Makes a rate limit refuse everything for a time. DEL lifts the ban.",
+        complexity: "O(1)",
+        flags: &[Flag::Write],
+        params: &[Param::key("key", Access::Write), Param::integer("ms")],
+        example: r#"
+> RATE.BAN ip:203.0.113.7 3600000
+OK
+> RATE.TAKE ip:203.0.113.7 100 1000
+1) (integer) 0
+2) (integer) 0
+3) (integer) 3599995
+"#,
+        handler: ban,
+    },
+];
+
+impl Value for Limiter {
+    fn kind() -> &'static Kind {
+        &KIND
+    }
+
+    fn heap_bytes(&self) -> usize {
+        0
+    }
+}
+
+fn take(ctx: &Ctx, mut args: Args) -> Result {
+    let (name, limit) = (args.word("key")?, args.integer("limit", 1..=Rule::HIGHEST_LIMIT)?);
+    let mut rule = Rule { limit, period: args.duration("period-ms")?, burst: limit, ban: None };
+    let mut cost = 1;
+    while let Some(option) = args.option()? {
+        match option {
+            "BURST" => rule.burst = args.integer("n", 1..=Rule::HIGHEST_LIMIT)?,
+            "COST" => cost = args.integer("n", 0..=Rule::HIGHEST_LIMIT)?,
+            _ => rule.ban = Some(args.duration("ms")?),
+        }
+    }
+    if cost > rule.burst {
+        return Err(Error::new(format!("COST must be from 0 to the burst, {}", rule.burst)));
+    }
+    if !rule.refills_in_time() {
+        return Err(Error::new("BURST must be earned back within 100 years at this limit and period-ms"));
+    }
+    let verdict = update(ctx, name, |limiter| {
+        let verdict = limiter.take(&rule, cost, ctx.clock());
+        (verdict, if verdict.allowed { c"rate.take" } else { c"rate.ban" })
+    })?;
+    if !verdict.allowed {
+        RATE_REFUSED.add_one();
+    }
+    ctx.reply_array(3);
+    ctx.reply(verdict.allowed);
+    ctx.reply(verdict.remaining);
+    ctx.reply(verdict.retry_after);
+    Ok(())
+}
+
+fn ban(ctx: &Ctx, mut args: Args) -> Result {
+    let (name, length) = (args.word("key")?, args.duration("ms")?);
+    update(ctx, name, |limiter| (limiter.ban(length, ctx.clock()), c"rate.ban"))?;
+    ctx.reply(OK);
+    Ok(())
+}
+
+/// Writes only if `change` did something. A limit that exists goes on working when memory is full.
+#[inline]
+fn update<T>(ctx: &Ctx, name: &Str, change: impl FnOnce(&mut Limiter) -> (T, &'static CStr)) -> Result<T> {
+    let mut key = ctx.write(name);
+    let stored = key.get_mut::<Limiter>()?;
+    let before = stored.as_deref().copied().unwrap_or_default();
+    let mut limiter = before;
+    let (result, event) = change(&mut limiter);
+    if limiter != before {
+        match stored {
+            Some(stored) => *stored = limiter,
+            None if ctx.memory_full() => return Err(Error::OUT_OF_MEMORY),
+            None => _ = key.insert(limiter),
+        }
+        key.set_expiry(limiter.needed_until());
+        key.replicate::<Limiter>(&limiter, &[]);
+        key.changed([event]);
+    }
+    Ok(result)
+}

@@ -1,0 +1,81 @@
+//! A group's record of failed loads since its last success. Each caller brings the rule to judge it by.
+
+use std::collections::BTreeMap;
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::domain::key::KeyId;
+use crate::domain::time::{Instant, Millis};
+
+/// How long a due probe is at least kept for a more promising key that has been asking.
+const KEPT_FOR_OTHERS: Millis = Millis(1_000);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BreakerRule {
+    pub failures: usize,
+    pub pause: Millis,
+}
+
+impl BreakerRule {
+    /// Also the number of failed keys that a group remembers.
+    pub const MOST_FAILURES: usize = 100_000;
+}
+
+#[derive(Debug, Default)]
+pub struct Breaker {
+    /// By key hash: 1 for having failed, and 1 more for each probe that the key was since. The key with
+    /// the fewest is the next probe, so that one broken row cannot keep the breaker open.
+    strikes: BTreeMap<u64, u32>,
+    /// When each of those keys first failed, in order.
+    failed_at: Vec<Instant>,
+    last_probe: Instant,
+    /// The fewest strikes among the keys turned away since the last probe.
+    best_asker: Option<u32>,
+}
+
+impl Breaker {
+    pub fn failed_keys(&self) -> usize {
+        self.failed_at.len()
+    }
+
+    /// Records a failure, and says whether the key is a new one.
+    pub fn fail(&mut self, key: &KeyId, now: Instant) -> bool {
+        let is_new =
+            self.failed_keys() < BreakerRule::MOST_FAILURES && !self.strikes.contains_key(&hash(key));
+        if is_new {
+            self.strikes.insert(hash(key), 1);
+            self.failed_at.push(now);
+        }
+        is_new
+    }
+
+    pub fn is_open(&self, rule: BreakerRule) -> bool {
+        self.failed_keys() >= rule.failures
+    }
+
+    /// `None` if `key` may be loaded now, else the time until it may.
+    pub fn turns_away(&mut self, rule: BreakerRule, key: &KeyId, now: Instant) -> Option<Millis> {
+        let opened_at = *self.failed_at.get(rule.failures - 1)?;
+        let strikes = self.strikes.get(&hash(key)).copied().unwrap_or(0);
+        let best = self.best_asker.map_or(strikes, |best| best.min(strikes));
+        let mut turn = opened_at.max(self.last_probe) + rule.pause;
+        if best < strikes {
+            turn = turn + rule.pause.max(KEPT_FOR_OTHERS);
+        }
+        (now < turn).then(|| {
+            self.best_asker = Some(best);
+            turn - now
+        })
+    }
+
+    pub fn probe(&mut self, key: &KeyId, now: Instant) {
+        (self.last_probe, self.best_asker) = (now, None);
+        if let Some(strikes) = self.strikes.get_mut(&hash(key)) {
+            *strikes = strikes.saturating_add(1);
+        }
+    }
+}
+
+fn hash(key: &KeyId) -> u64 {
+    xxh3_64_with_seed(&key.name, key.db as u64)
+}

@@ -1,0 +1,69 @@
+//! The leases of one key that may still fill it. They are never stored or replicated, which is why a
+//! restart, a failover and RESTORE void them.
+
+use smallvec::SmallVec;
+
+use crate::domain::time::{Instant, Millis};
+
+/// How long a key is kept after a lease ran out, so that a slow query can still fill it.
+pub const GRACE: Millis = Millis(30_000);
+
+/// Beyond this many open leases the oldest are remembered as one range, which bounds a key's memory
+/// without turning away a very slow loader.
+const MOST_KEPT_APART: usize = 16;
+
+/// One lease, or a range of old ones.
+#[derive(Clone, Copy, Debug)]
+pub struct Grant {
+    first: u64,
+    last: u64,
+    pub at: Instant,
+    pub until: Instant,
+}
+
+#[derive(Debug, Default)]
+pub struct Leases {
+    /// Oldest first.
+    open: SmallVec<[Grant; 1]>,
+}
+
+impl Leases {
+    pub fn is_empty(&self) -> bool {
+        self.open.is_empty()
+    }
+
+    pub fn grant(&mut self, lease: u64, at: Instant, until: Instant) {
+        if self.open.len() == MOST_KEPT_APART {
+            let second = self.open.remove(1);
+            let oldest = &mut self.open[0];
+            *oldest = Grant { last: second.last, until: oldest.until.max(second.until), ..*oldest };
+        }
+        self.open.push(Grant { first: lease, last: lease, at, until });
+    }
+
+    pub fn find(&self, lease: u64) -> Option<Grant> {
+        self.open.iter().find(|grant| (grant.first..=grant.last).contains(&lease)).copied()
+    }
+
+    /// Ends one lease and leaves the others open.
+    pub fn end(&mut self, lease: u64) {
+        self.open.retain(|grant| (grant.first, grant.last) != (lease, lease));
+    }
+
+    /// Voids a lease and all older ones: what they read may be older than what it stored.
+    pub fn void_through(&mut self, lease: u64) {
+        self.open.retain(|grant| grant.last > lease);
+        if let Some(oldest) = self.open.first_mut() {
+            oldest.first = oldest.first.max(lease + 1);
+        }
+    }
+
+    /// Until when the key must exist for the sake of its leases.
+    pub fn needed_until(&self) -> Instant {
+        self.open.iter().map(|grant| grant.until + GRACE).max().unwrap_or(Instant::PAST)
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        if self.open.spilled() { self.open.capacity() * size_of::<Grant>() } else { 0 }
+    }
+}

@@ -1,0 +1,17 @@
+//! Locks and latches. An exclusive lock, a read-write lock and a semaphore are one state machine: holders
+//! and an admission rule.
+
+mod holder;
+mod holders;
+mod latch;
+#[cfg(test)]
+mod simulation;
+mod state;
+#[cfg(test)]
+mod tests;
+mod turn;
+
+pub use holder::{Ask, Holder, KeepAlive, Mode};
+pub use latch::Latch;
+pub use state::{Change, Lock};
+pub use turn::{Acquired, Cause, Outcome, Turn};

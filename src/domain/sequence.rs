@@ -1,0 +1,79 @@
+//! The source of leases and fences.
+//!
+//! Numbers follow the clock, so they keep rising after a restart that kept no data, and they pass every
+//! number seen in loaded or replicated data, so they keep rising where the clock is behind.
+
+use super::journal::Damaged;
+use super::time::Instant;
+
+/// More than a server can grant in a millisecond, so numbers never run ahead of the clock. At this
+/// pace they stay below `LIMIT` for the whole century.
+const PER_MS: u64 = 2_000;
+
+/// Lua and JavaScript hold integers below this exactly.
+pub const LIMIT: u64 = 1 << 53;
+
+/// Neither a wild clock nor a made-up payload may push numbers past this, which leaves years of grants.
+const HIGHEST_JUMP: u64 = LIMIT - (1 << 48);
+
+#[derive(Debug, Default)]
+pub struct Sequence {
+    last: u64,
+}
+
+impl Sequence {
+    pub const fn new() -> Self {
+        Self { last: 0 }
+    }
+
+    pub fn next(&mut self, now: Instant) -> u64 {
+        self.observe(now.0.saturating_mul(PER_MS));
+        self.last += 1;
+        self.last
+    }
+
+    pub fn observe(&mut self, number: u64) {
+        self.last = self.last.max(number.min(HIGHEST_JUMP));
+    }
+}
+
+/// Checks a number that was read from stored data.
+pub fn check(number: u64) -> Result<(), Damaged> {
+    if number < LIMIT { Ok(()) } else { Err(Damaged("a lease or fence is not below 2^53")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NOW: Instant = Instant(1_800_000_000_000);
+
+    #[test]
+    fn numbers_rise_when_the_clock_steps_back() {
+        let mut numbers = Sequence::new();
+        let first = numbers.next(NOW);
+        assert!(numbers.next(Instant(NOW.0 - 60_000)) > first);
+    }
+
+    #[test]
+    fn a_new_sequence_passes_a_busy_one_a_millisecond_later() {
+        let mut old = Sequence::new();
+        let last = (0..1_999).map(|_| old.next(NOW)).max();
+        assert!(Some(Sequence::new().next(Instant(NOW.0 + 1))) > last);
+    }
+
+    #[test]
+    fn numbers_pass_those_observed() {
+        let ahead = Sequence::new().next(Instant(NOW.0 + 3_600_000));
+        let mut numbers = Sequence::new();
+        numbers.observe(ahead);
+        assert!(numbers.next(NOW) > ahead);
+    }
+
+    #[test]
+    fn nothing_exhausts_the_numbers() {
+        let mut numbers = Sequence::new();
+        numbers.observe(LIMIT - 1);
+        assert!(numbers.next(Instant::NEVER) < LIMIT - (1 << 47));
+    }
+}

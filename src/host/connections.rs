@@ -1,0 +1,32 @@
+//! The connections that something is kept alive for.
+
+use std::collections::BTreeMap;
+
+use super::{API_OK, Ctx, Global};
+use crate::domain::presence::Presence;
+
+static WATCHED: Global<BTreeMap<u64, Presence>> = Global::new(BTreeMap::new());
+
+impl Ctx {
+    /// The caller's connection. A script or another module has none.
+    pub fn connection(&self) -> Option<Presence> {
+        // SAFETY: the context is live, and a null pointer only asks whether the client exists.
+        let (id, is_connected) = unsafe {
+            let id = api!(RedisModule_GetClientId)(self.raw);
+            (id, api!(RedisModule_GetClientInfoById)(std::ptr::null_mut(), id) == API_OK)
+        };
+        is_connected
+            .then(|| WATCHED.with(self, |watched| watched.entry(id).or_insert_with(Presence::open).clone()))
+    }
+}
+
+/// This only takes note. A write from here would replicate the CLIENT KILL that caused it.
+pub(super) fn closed(ctx: &Ctx, id: u64) {
+    if let Some(presence) = WATCHED.with(ctx, |watched| watched.remove(&id)) {
+        presence.close(ctx.now());
+    }
+}
+
+pub(super) fn disown_all(ctx: &Ctx) {
+    WATCHED.with(ctx, std::mem::take).values().for_each(Presence::disown);
+}

@@ -1,0 +1,260 @@
+//! The one set of data-type callbacks, generic over the value.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
+use redis_module::raw::{
+    self, RedisModuleIO, RedisModuleKeyOptCtx, RedisModuleString, RedisModuleTypeMethods,
+};
+
+use super::context::{log, shielded};
+use super::replication::{Applier, apply};
+use super::{Ctx, Error, Level, OwnedStr, Result, Str, printable};
+use crate::domain::journal::{Damaged, Journaled, VERSION};
+use crate::domain::key::Db;
+
+/// A type of the module's that lives under keys. It is `Send` because the server may free it on any thread.
+pub trait Value: Stored + Send + 'static {
+    fn kind() -> &'static Kind;
+
+    /// The memory behind the value, beyond its own size.
+    fn heap_bytes(&self) -> usize;
+
+    /// About how many allocations freeing takes. The server may leave many to another thread.
+    fn allocations(&self) -> usize {
+        1
+    }
+
+    /// The value was loaded, copied or changed by replication. It may not be under its key yet, and the
+    /// context cannot open keys.
+    fn arrived(&self, _: &Ctx, _: Db, _: &Str) {}
+
+    /// The value is leaving its key, to be freed or moved. A flush does not call this. The context cannot
+    /// open keys.
+    fn unlinked(&mut self, _: &Ctx, _: Db, _: &Str) {}
+
+    fn defrag(&mut self, _: &Defrag) {}
+}
+
+/// A value's stored form. Every `Journaled` type has it.
+pub trait Stored: Sized {
+    /// Emits the chunks that `load` will read back. They also make the value's DEBUG DIGEST.
+    fn save(&self, emit: &mut dyn FnMut(&[u8]));
+
+    fn load(version: u8, source: &mut Source) -> std::result::Result<Self, Damaged>;
+
+    /// Emits the commands that rebuild the value: each one's name, and its arguments after the key.
+    fn rewrite(&self, emit: &mut dyn FnMut(&CStr, &[&[u8]]));
+
+    /// `None` makes COPY fail.
+    fn copy(&self, ctx: &Ctx) -> Option<Self>;
+}
+
+/// The chunks of a value that is being loaded. They may be anything at all.
+pub struct Source(*mut RedisModuleIO);
+
+impl Source {
+    pub fn chunk(&mut self) -> std::result::Result<OwnedStr, Damaged> {
+        // SAFETY: a `Source` exists only during the load callback. The string is ours, or null after an error.
+        unsafe { OwnedStr::adopt(api!(RedisModule_LoadString)(self.0)) }.ok_or(Damaged("it ends too soon"))
+    }
+}
+
+/// The server's defragmenter, during one value's turn.
+pub struct Defrag(*mut raw::RedisModuleDefragCtx);
+
+impl Defrag {
+    /// Lets the server move an allocation to a fuller page.
+    pub fn bytes(&self, bytes: &mut Box<[u8]>) {
+        if !bytes.is_empty() {
+            let (length, old) = (bytes.len(), Box::into_raw(std::mem::take(bytes)));
+            // SAFETY: a non-empty box of bytes is a plain block of the server's allocator, wherever it is now.
+            *bytes =
+                unsafe { Box::from_raw(std::ptr::slice_from_raw_parts_mut(self.moved(old.cast()), length)) };
+        }
+    }
+
+    /// # Safety
+    /// `block` must come straight from the server's allocator, and only the result may be used afterwards.
+    unsafe fn moved<T>(&self, block: *mut T) -> *mut T {
+        // SAFETY: as the caller promised. Null means that the block stays where it is.
+        let moved = unsafe { api!(RedisModule_DefragAlloc)(self.0, block.cast()) };
+        if moved.is_null() { block } else { moved.cast() }
+    }
+}
+
+/// A value's type as the server knows it.
+pub struct Kind {
+    name: &'static CStr,
+    version: u8,
+    methods: fn() -> RedisModuleTypeMethods,
+    /// For a journaled type: its tag, and how to apply one of its changes.
+    pub(super) applier: Option<(u8, Applier)>,
+    raw: AtomicPtr<raw::RedisModuleType>,
+}
+
+impl Kind {
+    /// `name` has exactly nine characters and is stored with the data, as is `version`.
+    pub const fn of<T: Value>(name: &'static CStr, version: u8) -> Self {
+        Self { name, version, methods: methods::<T>, applier: None, raw: AtomicPtr::new(null_mut()) }
+    }
+
+    pub const fn journaled<T: Value + Journaled>(name: &'static CStr) -> Self {
+        Self { applier: Some((T::TAG, apply::<T>)), ..Self::of::<T>(name, VERSION) }
+    }
+
+    pub(super) fn raw(&self) -> *mut raw::RedisModuleType {
+        self.raw.load(Relaxed)
+    }
+
+    pub(super) fn register(&self, ctx: &Ctx) -> Result {
+        let (name, version) = (self.name.as_ptr(), self.version.into());
+        // SAFETY: the context is that of the load, and the server copies the name and the methods.
+        let raw = unsafe { api!(RedisModule_CreateDataType)(ctx.raw, name, version, &mut (self.methods)()) };
+        self.raw.store(raw, Relaxed);
+        if raw.is_null() {
+            Err(Error::new(format!("the type name {:?} is taken", self.name)))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+// In all of these, the server passes back a pointer that we made from a `Box<T>` of this type.
+fn methods<T: Value>() -> RedisModuleTypeMethods {
+    RedisModuleTypeMethods {
+        version: raw::REDISMODULE_TYPE_METHOD_VERSION.into(),
+        rdb_load: Some(load::<T>),
+        rdb_save: Some(save::<T>),
+        aof_rewrite: Some(rewrite::<T>),
+        mem_usage: Some(memory::<T>),
+        digest: Some(digest::<T>),
+        free: Some(free::<T>),
+        free_effort: Some(free_effort::<T>),
+        unlink2: Some(unlink::<T>),
+        copy2: Some(copy::<T>),
+        defrag: Some(defrag::<T>),
+        // SAFETY: all zeroes leaves the other callbacks unset.
+        ..unsafe { std::mem::zeroed() }
+    }
+}
+
+fn into_raw<T>(value: Option<T>) -> *mut c_void {
+    value.map_or(null_mut(), |value| Box::into_raw(Box::new(value)).cast())
+}
+
+unsafe extern "C" fn load<T: Value>(io: *mut RedisModuleIO, version: c_int) -> *mut c_void {
+    // SAFETY: loading runs under the global lock, and `io` and its key name live for the call.
+    let loaded = unsafe {
+        let name = api!(RedisModule_GetKeyNameFromIO)(io);
+        let (db, name) =
+            (api!(RedisModule_GetDbIdFromIO)(io), (!name.is_null()).then(|| Str::from_raw(name)));
+        Ctx::enter_detached(|ctx| {
+            let version =
+                u8::try_from(version).ok().filter(|version| (1..=T::kind().version).contains(version));
+            let version = version.ok_or(Damaged("its format version is unknown to this release"));
+            let loaded = version.and_then(|version| T::load(version, &mut Source(io)));
+            match (&loaded, name) {
+                (Ok(value), Some(name)) => value.arrived(ctx, db, name),
+                (Ok(_), None) => {}
+                (Err(damaged), _) => {
+                    let name = printable(name.map_or(&[], Str::bytes));
+                    log(Level::Warning, &format!("cannot load the key '{name}': {damaged}"));
+                }
+            }
+            loaded.ok()
+        })
+    };
+    into_raw(loaded.flatten())
+}
+
+// A panic in `save` or `rewrite` is left to abort, as a rule in the child process, since going on would
+// replace a good file with a damaged one.
+unsafe extern "C" fn save<T: Value>(io: *mut RedisModuleIO, value: *mut c_void) {
+    // SAFETY: `value` is a live `T`, and `io` lives for the call.
+    unsafe {
+        (*value.cast::<T>())
+            .save(&mut |chunk| api!(RedisModule_SaveStringBuffer)(io, chunk.as_ptr().cast(), chunk.len()));
+    }
+}
+
+unsafe extern "C" fn rewrite<T: Value>(
+    io: *mut RedisModuleIO,
+    key: *mut RedisModuleString,
+    value: *mut c_void,
+) {
+    // SAFETY: `value` is a live `T`. The format takes a string, then an array of strings and its length.
+    unsafe {
+        (*value.cast::<T>()).rewrite(&mut |command, arguments| {
+            let owned: Vec<_> = arguments.iter().map(|bytes| OwnedStr::new(bytes)).collect();
+            let raw: Vec<_> = owned.iter().map(|argument| argument.raw()).collect();
+            api!(RedisModule_EmitAOF)(io, command.as_ptr(), c"sv".as_ptr(), key, raw.as_ptr(), raw.len());
+        });
+    }
+}
+
+unsafe extern "C" fn digest<T: Value>(digest: *mut raw::RedisModuleDigest, value: *mut c_void) {
+    // SAFETY: `value` is a live `T`, and `digest` lives for the call.
+    shielded(|| unsafe {
+        let value = &*value.cast::<T>();
+        value.save(&mut |chunk| {
+            api!(RedisModule_DigestAddStringBuffer)(digest, chunk.as_ptr().cast(), chunk.len())
+        });
+        api!(RedisModule_DigestEndSequence)(digest);
+    });
+}
+
+unsafe extern "C" fn memory<T: Value>(value: *const c_void) -> usize {
+    // SAFETY: `value` is a live `T`.
+    size_of::<T>() + shielded(|| unsafe { &*value.cast::<T>() }.heap_bytes()).unwrap_or(0)
+}
+
+unsafe extern "C" fn free<T: Value>(value: *mut c_void) {
+    // SAFETY: the server frees a value once and is done with it.
+    drop(unsafe { Box::from_raw(value.cast::<T>()) });
+}
+
+unsafe extern "C" fn free_effort<T: Value>(_: *mut RedisModuleString, value: *const c_void) -> usize {
+    // SAFETY: `value` is a live `T`. Zero would mean "always on another thread".
+    unsafe { &*value.cast::<T>() }.allocations().max(1)
+}
+
+unsafe extern "C" fn unlink<T: Value>(key: *mut RedisModuleKeyOptCtx, value: *const c_void) {
+    // SAFETY: this runs under the global lock, and `value` is a live `T` that nobody borrows: a `Key` can
+    // remove it only through `&mut self`.
+    unsafe {
+        let (db, name) =
+            (api!(RedisModule_GetDbIdFromOptCtx)(key), api!(RedisModule_GetKeyNameFromOptCtx)(key));
+        Ctx::enter_detached(|ctx| (*value.cast::<T>().cast_mut()).unlinked(ctx, db, Str::from_raw(name)));
+    }
+}
+
+unsafe extern "C" fn copy<T: Value>(key: *mut RedisModuleKeyOptCtx, value: *const c_void) -> *mut c_void {
+    // SAFETY: COPY runs under the global lock, and `value` is a live `T`.
+    let copied = unsafe {
+        let (db, name) =
+            (api!(RedisModule_GetToDbIdFromOptCtx)(key), api!(RedisModule_GetToKeyNameFromOptCtx)(key));
+        Ctx::enter_detached(|ctx| {
+            (*value.cast::<T>()).copy(ctx).inspect(|copy| copy.arrived(ctx, db, Str::from_raw(name)))
+        })
+    };
+    into_raw(copied.flatten())
+}
+
+unsafe extern "C" fn defrag<T: Value>(
+    raw: *mut raw::RedisModuleDefragCtx,
+    _: *mut RedisModuleString,
+    value: *mut *mut c_void,
+) -> c_int {
+    let defrag = Defrag(raw);
+    // SAFETY: `*value` is a live `T` that nobody borrows, and a Rust value may be moved. At this alignment
+    // its box comes straight from the server's allocator.
+    shielded(|| unsafe {
+        if align_of::<T>() <= align_of::<usize>() {
+            *value = defrag.moved(*value);
+        }
+        (*(*value).cast::<T>()).defrag(&defrag);
+    });
+    0
+}

@@ -1,0 +1,115 @@
+//! Turns a command's declaration into the structures behind `COMMAND INFO` and `COMMAND DOCS`.
+
+use std::ffi::{c_char, c_int};
+use std::ptr::{null, null_mut};
+
+use redis_module::raw::{self, RedisModuleCommandArg, RedisModuleCommandInfo, RedisModuleCommandKeySpec};
+
+use super::context::one_line;
+use super::{Access, Command, Param, Shape};
+
+static LAYOUT: raw::RedisModuleCommandInfoVersion = raw::RedisModuleCommandInfoVersion {
+    version: 1,
+    sizeof_historyentry: size_of::<raw::RedisModuleCommandHistoryEntry>(),
+    sizeof_keyspec: size_of::<RedisModuleCommandKeySpec>(),
+    sizeof_arg: size_of::<RedisModuleCommandArg>(),
+};
+
+/// What this points to is leaked: a few kilobytes, once, in a module that cannot be unloaded.
+pub(super) fn describe(command: &Command) -> RedisModuleCommandInfo {
+    let keys = command.params.iter().filter_map(|param| Some((param, param.key_access()?)));
+    let key_specs = keys.map(|(param, access)| key_spec(command, param, access)).collect();
+    RedisModuleCommandInfo {
+        version: &LAYOUT,
+        summary: leak(command.summary),
+        complexity: leak(command.complexity),
+        since: null(),
+        history: null_mut(),
+        tips: null(),
+        arity: command.arity(),
+        // SAFETY: all zeroes is the server's end mark, and a valid value of this C struct.
+        key_specs: leak_list(key_specs, unsafe { std::mem::zeroed() }),
+        args: arguments(command.params, &mut 0),
+    }
+}
+
+/// The first key, the last key and the step, as older clients read them.
+pub(super) fn key_range(command: &Command) -> (c_int, c_int, c_int) {
+    match command.params.first() {
+        Some(first) if first.key_access().is_some() => (1, if first.repeats { -1 } else { 1 }, 1),
+        _ => (0, 0, 0),
+    }
+}
+
+pub(super) fn key_flags(access: Access) -> u32 {
+    match access {
+        Access::Read => raw::REDISMODULE_CMD_KEY_RO | raw::REDISMODULE_CMD_KEY_ACCESS,
+        Access::ReadWrite => key_flags(Access::Write) | raw::REDISMODULE_CMD_KEY_ACCESS,
+        Access::Write => raw::REDISMODULE_CMD_KEY_RW | raw::REDISMODULE_CMD_KEY_UPDATE,
+    }
+}
+
+fn key_spec(command: &Command, param: &Param, access: Access) -> RedisModuleCommandKeySpec {
+    // SAFETY: all zeroes is a valid value of this C struct.
+    let mut spec: RedisModuleCommandKeySpec = unsafe { std::mem::zeroed() };
+    spec.flags = key_flags(access).into();
+    if let Some(token) = param.token {
+        // Without this mark the server trusts the keyword search over the command's own answer.
+        spec.flags |= u64::from(raw::REDISMODULE_CMD_KEY_VARIABLE_FLAGS);
+        spec.begin_search_type = raw::RedisModuleKeySpecBeginSearchType_REDISMODULE_KSPEC_BS_KEYWORD;
+        spec.bs.keyword.keyword = leak(token);
+        spec.bs.keyword.startfrom = command.arity().abs();
+    } else {
+        spec.begin_search_type = raw::RedisModuleKeySpecBeginSearchType_REDISMODULE_KSPEC_BS_INDEX;
+        spec.bs.index.pos = 1;
+    }
+    spec.find_keys_type = raw::RedisModuleKeySpecFindKeysType_REDISMODULE_KSPEC_FK_RANGE;
+    spec.fk.range.lastkey = -c_int::from(param.repeats);
+    spec.fk.range.keystep = 1;
+    spec
+}
+
+fn arguments(params: &[Param], keys_so_far: &mut c_int) -> *mut RedisModuleCommandArg {
+    // SAFETY: all zeroes is the server's end mark, and a valid value of this C struct.
+    let blank: RedisModuleCommandArg = unsafe { std::mem::zeroed() };
+    let described = params.iter().map(|param| {
+        let is_key = matches!(param.shape, Shape::Key(_));
+        *keys_so_far += c_int::from(is_key);
+        let optional = if param.is_optional { raw::REDISMODULE_CMD_ARG_OPTIONAL } else { 0 };
+        let multiple = if param.repeats { raw::REDISMODULE_CMD_ARG_MULTIPLE } else { 0 };
+        RedisModuleCommandArg {
+            name: leak(&param.name.to_lowercase()),
+            type_: argument_type(param.shape),
+            key_spec_index: if is_key { *keys_so_far - 1 } else { -1 },
+            token: param.token.map_or(null(), leak),
+            flags: (optional | multiple) as c_int,
+            subargs: arguments(param.parts(), keys_so_far),
+            ..blank
+        }
+    });
+    leak_list(described.collect(), blank)
+}
+
+fn argument_type(shape: Shape) -> raw::RedisModuleCommandArgType {
+    match shape {
+        Shape::Key(_) => raw::RedisModuleCommandArgType_REDISMODULE_ARG_TYPE_KEY,
+        Shape::Bytes => raw::RedisModuleCommandArgType_REDISMODULE_ARG_TYPE_STRING,
+        Shape::Integer => raw::RedisModuleCommandArgType_REDISMODULE_ARG_TYPE_INTEGER,
+        Shape::Number => raw::RedisModuleCommandArgType_REDISMODULE_ARG_TYPE_DOUBLE,
+        Shape::Flag => raw::RedisModuleCommandArgType_REDISMODULE_ARG_TYPE_PURE_TOKEN,
+        Shape::Block(_) => raw::RedisModuleCommandArgType_REDISMODULE_ARG_TYPE_BLOCK,
+        Shape::OneOf(_) => raw::RedisModuleCommandArgType_REDISMODULE_ARG_TYPE_ONEOF,
+    }
+}
+
+fn leak(text: &str) -> *const c_char {
+    one_line(text).into_raw()
+}
+
+fn leak_list<T>(mut items: Vec<T>, end_mark: T) -> *mut T {
+    if items.is_empty() {
+        return null_mut();
+    }
+    items.push(end_mark);
+    items.leak().as_mut_ptr()
+}

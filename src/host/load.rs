@@ -1,0 +1,123 @@
+//! Loading: hands the module's tables to the server.
+
+use std::ffi::{CStr, c_int};
+use std::sync::OnceLock;
+
+use redis_module::raw::{self, RedisModuleCtx, RedisModuleString};
+
+use super::context::log;
+use super::{API_ERR, API_OK, Command, Counter, Ctx, Event, Info, Kind, Level, Result, Room, Setting, Str};
+
+/// Everything that the host needs to know of the product.
+pub struct Module {
+    pub name: &'static CStr,
+    /// By family.
+    pub commands: &'static [&'static [Command]],
+    pub kinds: &'static [&'static Kind],
+    pub settings: &'static [&'static Setting],
+    /// Whether `Prefixed` commands are also registered without their prefix.
+    pub short_names: &'static Setting,
+    pub counters: &'static [&'static Counter],
+    pub more_info: fn(&Ctx, &Info),
+    pub rooms: &'static [&'static dyn Room],
+    pub on_event: fn(&Ctx, Event),
+}
+
+impl Module {
+    pub fn commands(&self) -> impl Iterator<Item = &'static Command> {
+        self.commands.iter().copied().flatten()
+    }
+}
+
+static MODULE: OnceLock<&Module> = OnceLock::new();
+
+pub(super) fn module() -> &'static Module {
+    MODULE.get().expect("the server calls nothing before the load")
+}
+
+/// Defines the entry point that the server looks for.
+#[macro_export]
+macro_rules! export_module {
+    ($module:path) => {
+        #[allow(unsafe_code)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn RedisModule_OnLoad(
+            ctx: *mut redis_module::raw::RedisModuleCtx,
+            argv: *mut *mut redis_module::raw::RedisModuleString,
+            argc: std::ffi::c_int,
+        ) -> std::ffi::c_int {
+            // SAFETY: these are the server's arguments.
+            unsafe { $crate::host::on_load(&$module, ctx, argv, argc) }
+        }
+    };
+}
+
+/// # Safety
+/// Only for `export_module!`, with the server's arguments.
+pub unsafe fn on_load(
+    module: &'static Module,
+    raw: *mut RedisModuleCtx,
+    argv: *mut *mut RedisModuleString,
+    argc: c_int,
+) -> c_int {
+    let part = |text: &str| text.parse().unwrap_or(0);
+    let version: c_int = part(env!("CARGO_PKG_VERSION_MAJOR")) * 10_000
+        + part(env!("CARGO_PKG_VERSION_MINOR")) * 100
+        + part(env!("CARGO_PKG_VERSION_PATCH"));
+    // SAFETY: the server passed its context and arguments. Nothing allocates before the API table is filled.
+    unsafe {
+        if raw::Export_RedisModule_Init(
+            raw,
+            module.name.as_ptr(),
+            version,
+            raw::REDISMODULE_APIVER_1 as c_int,
+        ) != API_OK
+        {
+            return API_ERR;
+        }
+        // This must come first: `api!` and the allocator take the functions of 7.0 for granted.
+        if { raw::RedisModule_LoadConfigs }.is_none() {
+            api!(RedisModule_Log)(raw, c"warning".as_ptr(), c"needs Redis 7.0 or later, or Valkey".as_ptr());
+            return API_ERR;
+        }
+        let loaded = Ctx::enter(raw, |ctx| {
+            load(ctx, module, Str::slice(argv, argc)).inspect_err(|error| {
+                ctx.log(Level::Warning, error.to_string().trim_start_matches("ERR "));
+            })
+        });
+        if loaded == Some(Ok(())) { API_OK } else { API_ERR }
+    }
+}
+
+fn load(ctx: &Ctx, module: &'static Module, arguments: &[&Str]) -> Result {
+    MODULE.get_or_init(|| module);
+    ctx.create_detached();
+    std::panic::set_hook(Box::new(|panic| {
+        log(Level::Warning, &format!("bug in cachewall, please report: {panic}"))
+    }));
+    set_options(ctx);
+    super::config::register_settings(ctx, module.settings, arguments)?;
+    module.kinds.iter().try_for_each(|kind| kind.register(ctx))?;
+    super::register::register_commands(ctx, module)?;
+    super::events::subscribe(ctx)?;
+    // SAFETY: the context is that of the load.
+    unsafe { api!(RedisModule_RegisterInfoFunc)(ctx.raw, Some(super::info::write_section)) };
+    Ok(())
+}
+
+fn set_options(ctx: &Ctx) {
+    /// Valkey refuses CLUSTER MIGRATESLOTS unless every module has this option. Redis has no such bit.
+    const HANDLE_ATOMIC_SLOT_MIGRATION: c_int = 1 << 5;
+    // Without the first, a truncated RESTORE crashes the server. The second lets a hit leave WATCH alone.
+    let everywhere = raw::REDISMODULE_OPTIONS_HANDLE_IO_ERRORS
+        | raw::REDISMODULE_OPTION_NO_IMPLICIT_SIGNAL_MODIFIED
+        | raw::REDISMODULE_OPTIONS_HANDLE_REPL_ASYNC_LOAD;
+    // SAFETY: the context is that of the load.
+    unsafe {
+        let known = raw::RedisModule_GetModuleOptionsAll.map_or(0, |all| all());
+        api!(RedisModule_SetModuleOptions)(
+            ctx.raw,
+            everywhere as c_int | (HANDLE_ATOMIC_SLOT_MIGRATION & known),
+        );
+    }
+}

@@ -1,0 +1,157 @@
+//! The declaration of a command's arguments. Arity, key positions, the option parser's vocabulary,
+//! `COMMAND DOCS` and the reference page all follow from it.
+
+/// What a command does with a key, which decides the ACL permissions that it takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    /// Changes the key and tells of its content.
+    ReadWrite,
+    /// Changes the key and tells nothing of its content.
+    Write,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Shape {
+    Key(Access),
+    Bytes,
+    Integer,
+    Number,
+    /// The token alone.
+    Flag,
+    Block(&'static [Param]),
+    OneOf(&'static [Param]),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Param {
+    pub name: &'static str,
+    pub shape: Shape,
+    /// The keyword that comes first, in upper case.
+    pub token: Option<&'static str>,
+    pub is_optional: bool,
+    pub repeats: bool,
+}
+
+impl Param {
+    const fn new(name: &'static str, shape: Shape) -> Self {
+        Self { name, shape, token: None, is_optional: false, repeats: false }
+    }
+
+    pub const fn key(name: &'static str, access: Access) -> Self {
+        Self::new(name, Shape::Key(access))
+    }
+
+    pub const fn bytes(name: &'static str) -> Self {
+        Self::new(name, Shape::Bytes)
+    }
+
+    pub const fn integer(name: &'static str) -> Self {
+        Self::new(name, Shape::Integer)
+    }
+
+    pub const fn number(name: &'static str) -> Self {
+        Self::new(name, Shape::Number)
+    }
+
+    pub const fn flag(token: &'static str) -> Self {
+        Self::new(token, Shape::Flag).after(token)
+    }
+
+    pub const fn block(name: &'static str, parts: &'static [Self]) -> Self {
+        Self::new(name, Shape::Block(parts))
+    }
+
+    pub const fn one_of(name: &'static str, choices: &'static [Self]) -> Self {
+        Self::new(name, Shape::OneOf(choices))
+    }
+
+    pub const fn after(self, token: &'static str) -> Self {
+        Self { token: Some(token), ..self }
+    }
+
+    pub const fn optional(self) -> Self {
+        Self { is_optional: true, ..self }
+    }
+
+    /// An optional argument that is introduced by `token`.
+    pub const fn option(self, token: &'static str) -> Self {
+        self.after(token).optional()
+    }
+
+    pub const fn repeated(self) -> Self {
+        Self { repeats: true, ..self }
+    }
+
+    pub fn parts(&self) -> &'static [Self] {
+        match self.shape {
+            Shape::Block(parts) | Shape::OneOf(parts) => parts,
+            _ => &[],
+        }
+    }
+
+    /// The fewest words that this takes when it is given, with its token.
+    pub(super) fn width(&self) -> usize {
+        usize::from(self.token.is_some())
+            + match self.shape {
+                Shape::Flag => 0,
+                Shape::Block(parts) => fewest_words(parts),
+                Shape::OneOf(choices) => choices.iter().map(Self::width).min().unwrap_or(0),
+                _ => 1,
+            }
+    }
+
+    pub(super) fn has_fixed_width(&self) -> bool {
+        let alike = |choice: &Self| choice.width() == self.parts()[0].width();
+        let choices_agree = !matches!(self.shape, Shape::OneOf(_)) || self.parts().iter().all(alike);
+        !self.is_optional && !self.repeats && choices_agree && self.parts().iter().all(Self::has_fixed_width)
+    }
+
+    /// The access to the key that this is, or that it starts with.
+    pub(super) fn key_access(&self) -> Option<Access> {
+        match self.shape {
+            Shape::Key(access) => Some(access),
+            Shape::Block([first, ..]) => first.key_access(),
+            _ => None,
+        }
+    }
+}
+
+pub(super) fn fewest_words(params: &[Param]) -> usize {
+    params.iter().filter(|param| !param.is_optional).map(Param::width).sum()
+}
+
+/// Searches the options: the parameters, at any depth, that have a token and may be left out.
+pub(super) fn find_option(
+    params: &'static [Param],
+    all_optional: bool,
+    wanted: &mut impl FnMut(&'static str) -> bool,
+) -> Option<&'static Param> {
+    params.iter().find_map(|param| {
+        let is_optional = all_optional || param.is_optional;
+        if is_optional && param.token.is_some_and(&mut *wanted) {
+            return Some(param);
+        }
+        find_option(param.parts(), is_optional && matches!(param.shape, Shape::OneOf(_)), wanted)
+    })
+}
+
+/// Reports the keys of a command that has one inside an option, by their index in `words`. The server's
+/// own keyword search cannot: Cluster ignores it on some servers, and it takes a value for the keyword.
+pub(super) fn locate_keys(
+    params: &'static [Param],
+    words: &[&impl AsRef<[u8]>],
+    mut found: impl FnMut(usize, Access),
+) {
+    let mut at = 0;
+    let mut fixed = params.iter().filter(|param| !param.is_optional);
+    while let Some(word) = words.get(at) {
+        let is_word = &mut |token: &str| token.as_bytes().eq_ignore_ascii_case(word.as_ref());
+        let Some(param) = fixed.next().or_else(|| find_option(params, false, is_word)) else { return };
+        let key_at = at + usize::from(param.token.is_some());
+        if let Some(access) = param.key_access().filter(|_| key_at < words.len()) {
+            found(key_at, access);
+        }
+        at += param.width();
+    }
+}

@@ -1,0 +1,143 @@
+//! Questions about the server and the caller.
+
+use std::ffi::{CStr, c_int};
+use std::io::ErrorKind;
+
+use redis_module::raw;
+
+use super::{API_OK, Access, Args, Command, Ctx, Flag, Global, OK, OwnedStr, Param, Result, Str};
+
+/// The server applies its rules for writes only to commands, so a timer asks by calling this one.
+pub const PROBE: Command = Command {
+    name: "CW.PROBE",
+    summary: "Does nothing. The module calls it to learn whether the server would accept a write.",
+    complexity: "O(1)",
+    flags: &[Flag::Write, Flag::DenyOom, Flag::Internal],
+    params: &[Param::key("key", Access::Write).optional().repeated()],
+    example: "",
+    handler: probe,
+};
+
+fn probe(ctx: &Ctx, _: Args) -> Result {
+    ctx.reply(OK);
+    Ok(())
+}
+
+/// Read when first needed, and again after CONFIG SET.
+pub(super) static MAXMEMORY: Global<Option<u64>> = Global::new(None);
+
+impl Ctx {
+    fn has_flag(&self, flag: u32) -> bool {
+        // SAFETY: the context is live.
+        unsafe { api!(RedisModule_GetContextFlags)(self.raw) as u32 & flag != 0 }
+    }
+
+    pub fn is_primary(&self) -> bool {
+        self.has_flag(raw::REDISMODULE_CTX_FLAGS_MASTER)
+    }
+
+    /// Whether this repeats a write that was accepted before, from the primary or from a file. Such a write
+    /// must not be refused by this node's own limits.
+    pub fn is_replaying(&self) -> bool {
+        self.has_flag(raw::REDISMODULE_CTX_FLAGS_REPLICATED | raw::REDISMODULE_CTX_FLAGS_LOADING)
+    }
+
+    /// False inside MULTI and scripts.
+    pub fn can_block(&self) -> bool {
+        !self.has_flag(raw::REDISMODULE_CTX_FLAGS_DENY_BLOCKING)
+    }
+
+    pub(super) fn is_cluster(&self) -> bool {
+        self.has_flag(raw::REDISMODULE_CTX_FLAGS_CLUSTER)
+    }
+
+    /// Whether the server evicts keys when memory is full.
+    pub fn may_evict(&self) -> bool {
+        self.maxmemory().is_some() && self.has_flag(raw::REDISMODULE_CTX_FLAGS_EVICT)
+    }
+
+    /// Whether memory is full and eviction has not helped.
+    #[inline]
+    pub fn memory_full(&self) -> bool {
+        // The flag alone is also set while memory is a little over the limit and keys can still be evicted.
+        self.maxmemory().is_some()
+            && self.has_flag(raw::REDISMODULE_CTX_FLAGS_OOM)
+            && self.probe(c"vM", &[]) == Err(ErrorKind::StorageFull)
+    }
+
+    #[inline]
+    pub fn maxmemory(&self) -> Option<u64> {
+        let known = MAXMEMORY.with(self, |known| *known);
+        let bytes = known.unwrap_or_else(|| {
+            let bytes = self.server_statistic(c"memory", c"maxmemory");
+            MAXMEMORY.with(self, |known| *known.insert(bytes))
+        });
+        (bytes > 0).then_some(bytes)
+    }
+
+    /// The share of `maxmemory` that is in use, or 0 without a limit.
+    pub fn memory_ratio(&self) -> f64 {
+        // SAFETY: it takes no arguments.
+        unsafe { api!(RedisModule_GetUsedMemoryRatio)() }.into()
+    }
+
+    /// A number from INFO. It takes some microseconds.
+    pub fn server_statistic(&self, section: &CStr, field: &CStr) -> u64 {
+        // SAFETY: the context is live, the names are C strings, and the data is freed once.
+        unsafe {
+            let info = api!(RedisModule_GetServerInfo)(self.raw, section.as_ptr());
+            let value =
+                api!(RedisModule_ServerInfoGetFieldUnsigned)(info, field.as_ptr(), std::ptr::null_mut());
+            api!(RedisModule_FreeServerInfo)(self.raw, info);
+            value
+        }
+    }
+
+    /// Whether a timer may write this key now. Timers keep firing on a demoted primary, during a write pause
+    /// (when replicating crashes the server), after the key's slot has moved, and while `min-replicas-to-write`
+    /// or a failed save has clients' writes refused.
+    pub fn may_write(&self, key: &Str) -> bool {
+        // SAFETY: it takes no arguments.
+        self.is_primary()
+            && unsafe { api!(RedisModule_AvoidReplicaTraffic)() } == 0
+            && self.probe(c"vS", &[key]).is_ok()
+    }
+
+    /// Whether a timer can trust what it reads under this key. Moving to another node looks like a DEL.
+    pub fn may_read(&self, key: &Str) -> bool {
+        !self.is_cluster() || !self.is_primary() || self.probe(c"v", &[key]).is_ok()
+    }
+
+    fn probe(&self, format: &CStr, keys: &[&Str]) -> std::result::Result<(), ErrorKind> {
+        // SAFETY: `v` takes an array of strings and its length, and the reply is freed once.
+        unsafe {
+            let reply = api!(RedisModule_Call)(
+                self.raw,
+                c"CW.PROBE".as_ptr(),
+                format.as_ptr(),
+                keys.as_ptr(),
+                keys.len(),
+            );
+            if reply.is_null() {
+                return Err(std::io::Error::last_os_error().kind());
+            }
+            api!(RedisModule_FreeCallReply)(reply);
+        }
+        Ok(())
+    }
+
+    /// Keeps the items whose key the caller's ACL lets it read. A caller without a user keeps none.
+    pub fn retain_readable<T>(&self, items: &mut Vec<T>, key_of: impl Fn(&T) -> &[u8]) {
+        // SAFETY: each result is checked for null, and the user is freed once, after its last use.
+        unsafe {
+            let name = OwnedStr::adopt(api!(RedisModule_GetCurrentUserName)(self.raw));
+            let user = name.map(|name| api!(RedisModule_GetModuleUserFromUserName)(name.raw()));
+            let Some(user) = user.filter(|user| !user.is_null()) else { return items.clear() };
+            items.retain(|item| {
+                let (key, read) = (OwnedStr::new(key_of(item)), raw::REDISMODULE_CMD_KEY_ACCESS as c_int);
+                api!(RedisModule_ACLCheckKeyPermissions)(user, key.raw(), read) == API_OK
+            });
+            api!(RedisModule_FreeModuleUser)(user);
+        }
+    }
+}

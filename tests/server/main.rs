@@ -1,0 +1,7 @@
+//! Tests against real servers on loopback, each test with its own.
+//!
+//! `CACHEWALL_SERVER` names the server binary (default: `redis-server` on the PATH), and `CACHEWALL_MODULE`
+//! the module (default: the one that Cargo built with these tests).
+
+mod first_steps;
+pub mod support;

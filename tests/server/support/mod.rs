@@ -1,0 +1,32 @@
+//! Servers, clients and waiting, for all tests.
+
+mod client;
+mod reply;
+mod server;
+
+use std::time::{Duration, Instant};
+
+pub use client::{Client, Words};
+pub use reply::{Read, Reply};
+pub use server::{Server, free_port, module_path, server_binary};
+
+/// How long anything may take before a test gives up. It is generous because machines are busy.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Asks again and again until `attempt` gives something.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = attempt() {
+            return found;
+        }
+        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    wait_for(what, || condition().then_some(()));
+}
