@@ -7,6 +7,8 @@ mod commands;
 mod counters;
 pub mod domain;
 pub mod host;
+#[cfg(test)]
+mod manual;
 mod settings;
 
 use commands::{cache, filter, latch, lock, rate};

@@ -3,5 +3,9 @@
 //! `CACHEWALL_SERVER` names the server binary (default: `redis-server` on the PATH), and `CACHEWALL_MODULE`
 //! the module (default: the one that Cargo built with these tests).
 
+mod command_table;
 mod first_steps;
+mod manual;
+mod scripts;
+mod settings;
 pub mod support;

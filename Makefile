@@ -1,0 +1,52 @@
+# `make run` starts a server with the module, `make test` runs the tests, and `make help` lists the rest.
+# CACHEWALL_SERVER=path picks the server binary for any of them.
+
+PORT ?= 6379
+PREFIX ?= /usr/local
+CARGO_TARGET_DIR ?= target
+
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+LIBRARY := libcachewall.$(if $(filter Darwin,$(shell uname -s)),dylib,so)
+RELEASE := $(CARGO_TARGET_DIR)/release
+ARCHIVE := cachewall-$(VERSION)-$(shell uname -s | tr A-Z a-z)-$(shell uname -m)
+
+# Put before a command that needs a server and the module.
+WITH_SERVER = CACHEWALL_SERVER="$$(scripts/setup)" CACHEWALL_MODULE="$$(cd "$(RELEASE)" && pwd)/$(LIBRARY)"
+
+.PHONY: build run test lint docs demo bench soak fuzz install dist help
+
+build: ## Build the module, first installing what is missing
+	@scripts/setup >/dev/null
+	cargo build --release --locked
+	@touch "$(RELEASE)/$(LIBRARY)"
+
+run: build ## Start a throwaway server with the module (PORT=6379)
+	@$(WITH_SERVER) PORT="$(PORT)" scripts/run
+
+test: build ## Run the tests (ARGS=name runs some)
+	$(WITH_SERVER) cargo test --locked -- $(ARGS)
+
+lint: ## Check formatting and lints
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+
+docs: ## Write the command reference, the settings page and module.conf
+	UPDATE_EXPECT=1 cargo test --lib manual
+
+# By file, so that `make && sudo make install` needs no Rust under sudo.
+$(RELEASE)/$(LIBRARY): Cargo.toml Cargo.lock $(shell find src -type f)
+	$(MAKE) build
+
+install: $(RELEASE)/$(LIBRARY) ## Install under PREFIX (/usr/local), inside DESTDIR
+	install -d "$(DESTDIR)$(PREFIX)/lib/redis/modules" "$(DESTDIR)$(PREFIX)/share/cachewall"
+	install -m 755 "$(RELEASE)/$(LIBRARY)" "$(DESTDIR)$(PREFIX)/lib/redis/modules"
+	install -m 644 module.conf "$(DESTDIR)$(PREFIX)/share/cachewall"
+
+dist: build ## Pack the module, its config and the manual into dist/
+	rm -rf "dist/$(ARCHIVE)" && mkdir -p "dist/$(ARCHIVE)"
+	cp -R "$(RELEASE)/$(LIBRARY)" module.conf README.md CHANGELOG.md docs "dist/$(ARCHIVE)"
+	cd dist && tar -czf "$(ARCHIVE).tar.gz" "$(ARCHIVE)" && rm -r "$(ARCHIVE)"
+	cd dist && sha256sum "$(ARCHIVE).tar.gz" >"$(ARCHIVE).tar.gz.sha256"
+
+help: ## List the targets
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
