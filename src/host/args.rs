@@ -116,3 +116,39 @@ fn parse(word: &[u8], allowed: &RangeInclusive<u64>) -> Option<u64> {
     let (number, used) = atoi::FromRadix10Checked::from_radix_10_checked(word);
     number.filter(|number| used == word.len() && used > 0 && allowed.contains(number))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PARAMS: &[Param] = &[
+        Param::one_of("stale", &[Param::integer("ms"), Param::flag("FOREVER")]).option("STALE"),
+        Param::one_of("mode", &[Param::flag("READ"), Param::flag("WRITE")]).optional(),
+    ];
+
+    fn options(words: &[&str]) -> Result<Vec<&'static str>> {
+        let mut args = Args::new(words, PARAMS);
+        std::iter::from_fn(|| args.option().transpose()).collect()
+    }
+
+    #[test]
+    fn options_come_in_any_order_and_case_but_only_once() {
+        assert_eq!(options(&["write", "Stale"]), Ok(vec!["WRITE", "STALE"]));
+        let twice = Error::new("READ is given twice; each option is allowed once");
+        assert_eq!(options(&["READ", "read"]), Err(twice));
+    }
+
+    #[test]
+    fn an_options_value_is_no_option() {
+        let unknown = Error::new("unknown option 'FOREVER'; allowed: STALE, READ, WRITE");
+        assert_eq!(options(&["FOREVER"]), Err(unknown));
+    }
+
+    #[test]
+    fn an_integer_is_digits_alone_and_within_its_range() {
+        assert_eq!(parse(b"18446744073709551615", &(0..=u64::MAX)), Some(u64::MAX));
+        for word in ["", "+1", "-0", " 1", "1 ", "1.0", "1e1", "0x1", "1\0", "11", "18446744073709551617"] {
+            assert_eq!(parse(word.as_bytes(), &(0..=10)), None, "{word:?}");
+        }
+    }
+}

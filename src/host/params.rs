@@ -132,7 +132,9 @@ pub(super) fn find_option(
         if is_optional && param.token.is_some_and(&mut *wanted) {
             return Some(param);
         }
-        find_option(param.parts(), is_optional && matches!(param.shape, Shape::OneOf(_)), wanted)
+        // Choices that follow a token are that option's values, and no options themselves.
+        let offers_options = is_optional && param.token.is_none() && matches!(param.shape, Shape::OneOf(_));
+        find_option(param.parts(), offers_options, wanted)
     })
 }
 

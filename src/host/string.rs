@@ -1,5 +1,6 @@
 //! The server's strings, borrowed and owned.
 
+use std::cell::UnsafeCell;
 use std::ops::Deref;
 use std::ptr::{NonNull, null_mut};
 
@@ -8,8 +9,11 @@ use redis_module::raw::RedisModuleString;
 use super::API_OK;
 
 /// An argument or key name: arbitrary bytes that stay in the server's memory.
+///
+/// It is a cell because the server counts references in it, without a lock, while we borrow it. That also keeps
+/// a borrow from reaching another thread.
 #[repr(transparent)]
-pub struct Str(RedisModuleString);
+pub struct Str(UnsafeCell<RedisModuleString>);
 
 impl Str {
     /// # Safety
@@ -27,7 +31,7 @@ impl Str {
     }
 
     pub(super) fn raw(&self) -> *mut RedisModuleString {
-        std::ptr::from_ref(&self.0).cast_mut()
+        self.0.get()
     }
 
     #[inline]
