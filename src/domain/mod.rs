@@ -4,6 +4,7 @@
 //! virtual time. The folders are the families; the files are what the families share.
 
 pub mod cache;
+pub mod filter;
 pub mod journal;
 pub mod key;
 pub mod lock;
