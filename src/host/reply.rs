@@ -27,6 +27,12 @@ impl Error {
         Self(format!("ERR {message}").into())
     }
 
+    /// For the texts that clients know from another module, which start with no code.
+    #[cold]
+    pub fn without_code(text: String) -> Self {
+        Self(text.into())
+    }
+
     pub const fn verbatim(text: &'static str) -> Self {
         Self(Cow::Borrowed(text))
     }

@@ -42,6 +42,10 @@ impl Ctx {
         self.has_flag(raw::REDISMODULE_CTX_FLAGS_REPLICATED | raw::REDISMODULE_CTX_FLAGS_LOADING)
     }
 
+    pub fn is_resp3(&self) -> bool {
+        self.has_flag(raw::REDISMODULE_CTX_FLAGS_RESP3)
+    }
+
     /// False inside MULTI and scripts.
     pub fn can_block(&self) -> bool {
         !self.has_flag(raw::REDISMODULE_CTX_FLAGS_DENY_BLOCKING)
