@@ -1,21 +1,23 @@
 //! The filter commands, and what the cache asks of a filter.
+//!
+//! `BF.*` and `CF.*` take and answer what RedisBloom's do, down to the texts of its errors and the order in which
+//! it checks for them, so they parse their own arguments.
+//!
+//! Replicas decide nothing. A new filter reaches them as the first chunk of its dump, which has its seed, and
+//! an add as the items that the primary stored.
 
-use crate::counters::FILTER_BYPASSED;
-use crate::host::{Command, Ctx, Error, Key, Result, Str};
+pub mod bloom;
+pub mod counting;
+pub mod cuckoo;
+mod dump;
+mod items;
+mod room;
+mod syntax;
+mod trust;
+mod value;
 
-pub const COMMANDS: &[Command] = &[];
+pub use trust::{describe, rules_out};
 
-/// Whether the filter under `name` is trusted and lacks `item`. One that is missing or not trusted lets the
-/// read through, which is counted.
-pub fn rules_out(ctx: &Ctx, name: &Str, _item: &[u8]) -> Result<bool> {
-    if ctx.read(name).exists() {
-        return Err(Error::WRONG_TYPE);
-    }
-    FILTER_BYPASSED.add_one();
-    Ok(false)
-}
+use crate::host::Command;
 
-/// For CACHE.INFO: the kind of filter under the key, and whether it is trusted.
-pub fn describe(_key: &Key) -> Option<(&'static str, bool)> {
-    None
-}
+pub const COMMANDS: &[Command] = &[trust::TRUST];

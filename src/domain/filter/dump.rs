@@ -91,10 +91,15 @@ impl<F: Filter> Image<F> {
 
     /// Takes the next chunk, or refuses it and changes nothing.
     pub fn load(&mut self, chunk: &[u8]) -> Result<(), LoadError> {
+        self.load_as(self.chunks() + 1, chunk)
+    }
+
+    /// Like `load`, for a chunk that its sender says has the number `said`.
+    pub fn load_as(&mut self, said: u32, chunk: &[u8]) -> Result<(), LoadError> {
         let (number, data) = unseal(chunk, F::KIND, self.stamp())?;
         let next = self.chunks() + 1;
         let Self::Partial(Partial { header, lines, tables }) = self else { return Err(LoadError::Complete) };
-        if number != next {
+        if number != next || said != next {
             return Err(LoadError::OutOfOrder(next));
         }
         let unfinished = |tables: &[Table]| (0..lines.len()).find(|&at| tables[at].0.len() < lines[at]);

@@ -1,0 +1,140 @@
+//! Whether a filter may turn reads away.
+//!
+//! A filter that has lost an id would make the cache deny that a row exists. So trust takes the application's
+//! word that every id is in, and this node's knowledge that none can have gone missing since the filter was
+//! made. It is never stored or replicated.
+
+use std::cell::Cell;
+
+use super::value::{Family, Kept};
+use crate::counters::FILTER_BYPASSED;
+use crate::domain::filter::bloom::Bloom;
+use crate::domain::filter::counting::Counting;
+use crate::domain::filter::cuckoo::Cuckoo;
+use crate::domain::time::{Instant, Millis};
+use crate::host::{
+    Access, Args, Command, Ctx, Error, Flag, Global, Key, Level, OK, Param, Result, Str, printable,
+};
+
+pub const TRUST: Command = Command {
+    name: "CACHE.TRUST",
+    summary: "Declares that a filter holds every id, so that reads with FILTER may be answered from it.",
+    complexity: "O(1)",
+    flags: &[Flag::Write],
+    params: &[Param::key("filter", Access::Write)],
+    example: r#"
+> BF.RESERVE user-ids 0.000001 100000
+OK
+> BF.ADD user-ids 42
+(integer) 1
+> CACHE.TRUST user-ids
+OK
+> CACHE.GETOREXPIRE user:43 FILTER user-ids 43
+1) absent
+2) (nil)
+3) (nil)
+4) (integer) 0
+"#,
+    handler: trust,
+};
+
+const WARNING_INTERVAL: Millis = Millis(60_000);
+static NEXT_WARNING: Global<Instant> = Global::new(Instant::PAST);
+
+const MISSING: &str = "it does not exist";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Trust {
+    Reserved { term: u64 },
+    Given { term: u64 },
+    CreatedByAdd,
+    Loaded,
+    RefusedAnAdd,
+}
+
+impl Trust {
+    /// Why the filter may have lost an id, if it may.
+    fn doubt(self, ctx: &Ctx) -> Option<&'static str> {
+        match self {
+            Self::Reserved { term } | Self::Given { term } => {
+                (term != ctx.term()).then_some("the primary has changed since it was reserved")
+            }
+            Self::CreatedByAdd => {
+                Some("it was made by an add, not by RESERVE, and may replace one that was lost")
+            }
+            Self::Loaded => Some("it came from a restart, another server, RESTORE, LOADCHUNK or COPY"),
+            Self::RefusedAnAdd => Some("it has refused an add for lack of room"),
+        }
+    }
+
+    fn holds(self, ctx: &Ctx) -> bool {
+        self == Self::Given { term: ctx.term() }
+    }
+}
+
+/// A filter of any kind.
+trait Guard {
+    fn kind(&self) -> &'static str;
+    fn trust(&self) -> &Cell<Trust>;
+    fn lacks(&self, item: &[u8]) -> bool;
+}
+
+impl<F: Family> Guard for Kept<F> {
+    fn kind(&self) -> &'static str {
+        F::NAME
+    }
+
+    fn trust(&self) -> &Cell<Trust> {
+        &self.trust
+    }
+
+    fn lacks(&self, item: &[u8]) -> bool {
+        self.filter().is_ok_and(|filter| !filter.contains(filter.hash(item)))
+    }
+}
+
+fn guard<'a>(key: &'a Key) -> Result<Option<&'a dyn Guard>> {
+    fn of<'a, F: Family>(key: &'a Key) -> Result<Option<&'a dyn Guard>> {
+        Ok(key.get::<Kept<F>>()?.map(|kept| kept as _))
+    }
+    of::<Bloom>(key).or_else(|_| of::<Cuckoo>(key)).or_else(|_| of::<Counting>(key))
+}
+
+fn trust(ctx: &Ctx, mut args: Args) -> Result {
+    let refuse =
+        |doubt| Error::new(format!("the filter cannot be trusted: {doubt}; RESERVE and fill a new one"));
+    let key = ctx.read(args.word("filter")?);
+    let trust = guard(&key)?.ok_or_else(|| refuse(MISSING))?.trust();
+    if !ctx.is_primary() {
+        return Err(Error::new("the filter cannot be trusted: this server is a replica"));
+    }
+    if let Some(doubt) = trust.get().doubt(ctx) {
+        return Err(refuse(doubt));
+    }
+    trust.set(Trust::Given { term: ctx.term() });
+    ctx.reply(OK);
+    Ok(())
+}
+
+/// Whether the filter under `name` is trusted and lacks `item`. One that is missing or not trusted lets the
+/// read through, which is counted.
+pub fn rules_out(ctx: &Ctx, name: &Str, item: &[u8]) -> Result<bool> {
+    let key = ctx.read(name);
+    let reason = match guard(&key)? {
+        Some(guard) if guard.trust().get().holds(ctx) => return Ok(guard.lacks(item)),
+        Some(guard) => guard.trust().get().doubt(ctx).unwrap_or("CACHE.TRUST has not been called on it"),
+        None => MISSING,
+    };
+    FILTER_BYPASSED.add_one();
+    if NEXT_WARNING.with(ctx, |next| *next <= ctx.now()) {
+        NEXT_WARNING.with(ctx, |next| *next = ctx.now() + WARNING_INTERVAL);
+        let name = printable(name.bytes());
+        ctx.log(Level::Warning, &format!("reads are passing the filter '{name}' unchecked: {reason}"));
+    }
+    Ok(false)
+}
+
+/// For CACHE.INFO: the kind of filter under the key, and whether it is trusted.
+pub fn describe(key: &Key) -> Option<(&'static str, bool)> {
+    guard(key).ok()?.map(|guard| (guard.kind(), guard.trust().get().holds(key.ctx())))
+}

@@ -1,0 +1,143 @@
+//! A filter under its key.
+
+use std::cell::Cell;
+use std::ffi::CStr;
+
+use super::room::{refused, room};
+use super::syntax::{EXISTS, NOT_FOUND};
+use super::trust::Trust;
+use crate::domain::filter::Filter;
+use crate::domain::filter::dump::{self, Image, LoadError};
+use crate::domain::journal::Damaged;
+use crate::host::{Ctx, Error, Key, Kind, OK, Result, Source, Stored, Str, Value};
+
+const STILL_LOADING: Error =
+    Error::verbatim("ERR the filter is only partly loaded; send its other chunks, or delete it");
+
+/// What the commands of one kind of filter have of their own.
+pub trait Family: Filter {
+    /// As CACHE.INFO shows it.
+    const NAME: &str;
+    /// The commands that replicate an add of one item and of several, and a chunk.
+    const ADD: &CStr;
+    const ADD_MANY: &CStr;
+    const LOAD_CHUNK: &CStr;
+    /// What comes between the key and the items in `ADD_MANY`.
+    const BEFORE_ITEMS: Option<&[u8]> = None;
+    /// Whether adding an item that is already there changes the filter.
+    const COUNTS_REPEATS: bool;
+    const EVENTS: Events;
+    /// The error for an item that a filter of fixed size cannot take.
+    const FULL: Error;
+
+    fn data_type() -> &'static Kind;
+}
+
+/// The names of keyspace notifications.
+pub struct Events {
+    pub reserve: &'static CStr,
+    pub add: &'static CStr,
+    pub load_chunk: &'static CStr,
+}
+
+pub struct Kept<F: Filter> {
+    pub image: Image<F>,
+    pub trust: Cell<Trust>,
+}
+
+impl<F: Filter> Kept<F> {
+    pub fn new(image: Image<F>, trust: Trust) -> Self {
+        Self { image, trust: Cell::new(trust) }
+    }
+
+    #[inline]
+    pub fn filter(&self) -> Result<&F> {
+        let Image::Whole(filter) = &self.image else { return Err(STILL_LOADING) };
+        Ok(filter)
+    }
+
+    #[inline]
+    pub fn filter_mut(&mut self) -> Result<&mut F> {
+        let Image::Whole(filter) = &mut self.image else { return Err(STILL_LOADING) };
+        Ok(filter)
+    }
+}
+
+#[inline]
+pub fn find<'a, F: Family>(key: &'a Key) -> Result<Option<&'a F>> {
+    key.get::<Kept<F>>()?.map(Kept::filter).transpose()
+}
+
+pub fn require<'a, F: Family>(key: &'a Key) -> Result<&'a F> {
+    find(key)?.ok_or(NOT_FOUND)
+}
+
+/// Puts an empty filter under a key that holds nothing, and replicates it.
+pub fn create<'a, F: Family>(key: &'a mut Key, header: F::Header, trust: Trust) -> Result<&'a mut Kept<F>> {
+    let filter = F::create(header, &room(key.ctx())).map_err(refused::<F>)?;
+    let number = dump::FIRST.to_string();
+    key.ctx().replicate(F::LOAD_CHUNK, key.name(), &[number.as_bytes(), &dump::blank::<F>(filter.header())]);
+    Ok(key.insert(Kept::new(Image::Whole(filter), trust)))
+}
+
+pub fn reserve<F: Family>(ctx: &Ctx, name: &Str, header: F::Header) -> Result {
+    let mut key = ctx.write(name);
+    if key.get::<Kept<F>>()?.is_some() {
+        return Err(EXISTS);
+    }
+    create::<F>(&mut key, header, Trust::Reserved { term: ctx.term() })?;
+    key.changed([F::EVENTS.reserve]);
+    ctx.reply(OK);
+    Ok(())
+}
+
+impl<F: Family> Value for Kept<F> {
+    fn kind() -> &'static Kind {
+        F::data_type()
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.image.bytes()
+    }
+
+    /// Giving pages back takes time too, so each chunk's worth counts as one.
+    fn allocations(&self) -> usize {
+        self.image.chunks() as usize
+    }
+}
+
+/// In an RDB, an empty chunk ends the value: a filter may be saved while it is only partly loaded.
+impl<F: Family> Stored for Kept<F> {
+    fn save(&self, emit: &mut dyn FnMut(&[u8])) {
+        self.image.dump().for_each(|(_, chunk)| emit(&chunk));
+        emit(&[]);
+    }
+
+    fn load(_: u8, source: &mut Source) -> std::result::Result<Self, Damaged> {
+        let mut image = Image::open_stored(source.chunk()?.bytes()).map_err(damaged)?;
+        loop {
+            match source.chunk()?.bytes() {
+                [] => return Ok(Self::new(image, Trust::Loaded)),
+                chunk => image.load(chunk).map_err(damaged)?,
+            }
+        }
+    }
+
+    fn rewrite(&self, emit: &mut dyn FnMut(&CStr, &[&[u8]])) {
+        for (number, chunk) in self.image.dump() {
+            emit(F::LOAD_CHUNK, &[number.to_string().as_bytes(), &chunk]);
+        }
+    }
+
+    fn copy(&self, _: &Ctx) -> Option<Self> {
+        Some(Self::new(self.image.try_clone().ok()?, Trust::Loaded))
+    }
+}
+
+fn damaged(error: LoadError) -> Damaged {
+    Damaged(match error {
+        LoadError::Version(_) => "the filter's format version is unknown to this release",
+        LoadError::Refused(_) => "there is no memory for the filter",
+        _ => "a chunk of the filter fails its checks",
+    })
+}
