@@ -55,7 +55,7 @@ pub struct Options {
     /// redis-cell's library
     #[arg(long, env = "REDIS_CELL", value_parser = existing_file())]
     redis_cell: Option<PathBuf>,
-    /// Rounds in each row [default: 15, or 5 with --wide]
+    /// Rounds in each row [default: 15, or 7 with --wide]
     #[arg(long, value_parser = RangedU64ValueParser::<usize>::new().range(1..=100))]
     rounds: Option<usize>,
     /// Write an SVG chart to this file
@@ -81,8 +81,8 @@ impl Options {
     fn chosen_rows(&self) -> Result<Vec<Row>> {
         let mut rows = if self.wide { rows::wide::rows() } else { rows::targets::rows() };
         let names = |wanted: &str, row: &Row| {
-            let (wanted, name) = (wanted.to_lowercase(), row.name.to_lowercase());
-            name == wanted || wanted.ends_with('-') && name.starts_with(&wanted)
+            let wanted = wanted.to_lowercase();
+            row.name == wanted || wanted.ends_with('-') && row.name.starts_with(&wanted)
         };
         for wanted in &self.rows {
             ensure!(rows.iter().any(|row| names(wanted, row)), "no row is named {wanted}; --list shows them");
@@ -92,7 +92,7 @@ impl Options {
     }
 
     fn plan(&self) -> Plan {
-        let rounds = self.rounds.unwrap_or(if self.wide { 5 } else { 15 });
+        let rounds = self.rounds.unwrap_or(if self.wide { 7 } else { 15 });
         Plan {
             rounds,
             round_time: Duration::from_millis(if self.wide { 100 } else { 150 }),

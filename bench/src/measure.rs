@@ -33,7 +33,6 @@ pub struct Runner<'a> {
     pub server: Server,
     pub driver: Driver,
     pub clients: Vec<Connection>,
-    empty_bytes: f64,
     figures: Figures,
 }
 
@@ -118,18 +117,25 @@ impl<'a> Runner<'a> {
             server.turn_on_aof().await?;
         }
 
-        let empty_bytes = server.used_bytes().await?;
-        let driver = Driver::new(row.scale);
-        let mut connection = server.connect().await?;
-        for (repeat, operation) in &side.preparation {
+        let (driver, figures) = (Driver::new(row.scale), Figures::default());
+        let runner = Self { side, server, driver, clients: Vec::new(), figures };
+        if row.metric != Metric::Memory {
+            runner.prepare(row.scale.keys).await?;
+        }
+        Ok(Ok(runner))
+    }
+
+    async fn prepare(&self, keys: u64) -> Result<()> {
+        let mut connection = self.server.connect().await?;
+        for (repeat, operation) in &self.side.preparation {
             let count = match repeat {
                 Repeat::Once => 1,
-                Repeat::PerKey => row.scale.keys,
-                Repeat::PerStockBatch => row.scale.keys.div_ceil(STOCK_BATCH),
+                Repeat::PerKey => keys,
+                Repeat::PerStockBatch => keys.div_ceil(STOCK_BATCH),
             };
-            driver.pipeline(&mut connection, operation, 0..count).await?;
+            self.driver.pipeline(&mut connection, operation, 0..count).await?;
         }
-        Ok(Ok(Self { side, server, driver, clients: Vec::new(), empty_bytes, figures: Figures::default() }))
+        Ok(())
     }
 
     async fn run(&mut self, operations: u64) -> Result<()> {
@@ -145,11 +151,14 @@ impl<'a> Runner<'a> {
     }
 
     async fn bytes_per_key(&mut self, keys: u64) -> Result<f64> {
-        // Reading finishes any rehashing; a connection of its own takes its buffers away with it.
-        let mut reader = self.server.connect().await?;
-        self.driver.pipeline(&mut reader, &self.side.operation, 0..keys).await?;
-        self.server.connection.call(&["CLIENT", "KILL", "TYPE", "normal"]).await?;
-        Ok((self.server.used_bytes().await? - self.empty_bytes) / keys as f64)
+        // A command's first call allocates its statistics, which are no key's cost.
+        self.prepare(1).await?;
+        self.server.connection.call(&["FLUSHALL", "SYNC"]).await?;
+        let before = self.server.used_bytes().await?;
+        self.prepare(keys).await?;
+        // Reading the keys finishes any rehashing.
+        self.driver.pipeline(&mut self.server.connect().await?, &self.side.operation, 0..keys).await?;
+        Ok((self.server.used_bytes().await? - before) / keys as f64)
     }
 
     async fn cpu_of(&mut self, command: &[&str]) -> Result<f64> {

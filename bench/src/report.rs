@@ -42,7 +42,7 @@ fn rounded(value: f64) -> String {
 }
 
 fn time(seconds: f64) -> String {
-    if seconds < 1e-3 {
+    if seconds < 999.5e-6 {
         format!("{} µs", rounded(seconds * 1e6))
     } else {
         format!("{} ms", rounded(seconds * 1e3))

@@ -120,7 +120,9 @@ impl Server {
         Ok(info.number("used_cpu_user")? + info.number("used_cpu_sys")?)
     }
 
+    /// Closes the other connections first, so that their buffers do not count.
     pub async fn used_bytes(&mut self) -> Result<f64> {
+        self.connection.call(&["CLIENT", "KILL", "TYPE", "normal"]).await?;
         self.connection.info("memory").await?.number("used_memory")
     }
 

@@ -18,8 +18,10 @@ pub struct Row {
     pub aof: bool,
 }
 
-fn row(name: impl Into<String>, title: impl Into<String>, scale: Scale, sides: Vec<Side>) -> Row {
-    let (name, title) = (name.into(), title.into());
+/// The name is made easy to type: `BF.ADD, DEL` becomes `bf-add-del`.
+fn row(name: impl AsRef<str>, title: impl Into<String>, scale: Scale, sides: Vec<Side>) -> Row {
+    let words: Vec<_> = name.as_ref().split(['.', ',', ' ']).filter(|word| !word.is_empty()).collect();
+    let (name, title) = (words.join("-").to_lowercase(), title.into());
     Row { name, title, metric: Metric::Cpu, scale, sides, replica: false, aof: false }
 }
 

@@ -54,11 +54,11 @@ fn filters() -> Vec<Row> {
     let cf_exists = op("CF.EXISTS filter {mixed}", "{answers}");
     let cf_add_del = op("CF.ADD filter {new}", "1").then("CF.DEL filter {new}", "1");
     vec![
-        row("bf-mexists-100M", "BF.MEXISTS of 100, capacity 100M", large, bf(100 * MILLION, probe, 3.0)),
-        row("bf-madd-100M", "BF.MADD of 100, capacity 100M", large, bf(100 * MILLION, add, 4.0)),
-        row("bf-mexists-1M", "BF.MEXISTS of 100, capacity 1M", small, bf(MILLION, probe, 1.4)),
+        row("bf-mexists-100m", "BF.MEXISTS of 100, capacity 100M", large, bf(100 * MILLION, probe, 3.0)),
+        row("bf-madd-100m", "BF.MADD of 100, capacity 100M", large, bf(100 * MILLION, add, 4.0)),
+        row("bf-mexists-1m", "BF.MEXISTS of 100, capacity 1M", small, bf(MILLION, probe, 1.4)),
         row("bf-mexists-grown", "BF.MEXISTS of 100, grown from 100 to 1M", small, bf(100, probe, 2.0)),
-        row("cf-mexists-50M", "CF.MEXISTS of 100, capacity 50M", large, cf(50 * MILLION, cf_probe, 2.0)),
+        row("cf-mexists-50m", "CF.MEXISTS of 100, capacity 50M", large, cf(50 * MILLION, cf_probe, 2.0)),
         row("bf-exists", "BF.EXISTS", single, bf(MILLION, "BF.EXISTS filter {mixed}", 1.0)),
         row("bf-add", "BF.ADD", single, bf(10 * MILLION, "BF.ADD filter {new}", 1.0)),
         row("cf-exists", "CF.EXISTS", single, cf(2 * MILLION, cf_exists, 1.0)),

@@ -20,11 +20,7 @@ fn beside_redisbloom(ours: Side) -> Vec<Side> {
 /// A command that ends something is timed together with the one that begins it.
 fn commands() -> Vec<Row> {
     let sides = [cache_commands(), lock_commands(), filter_commands()].into_iter().flatten();
-    let rows = sides.map(|(title, sides)| {
-        let words: Vec<_> = title.split(['.', ',', ' ']).filter(|word| !word.is_empty()).collect();
-        row(format!("command-{}", words.join("-").to_lowercase()), title, FEW, sides)
-    });
-    rows.collect()
+    sides.map(|(title, sides)| row(format!("command-{title}"), title, FEW, sides)).collect()
 }
 
 fn cache_commands() -> Vec<(String, Vec<Side>)> {
@@ -148,7 +144,7 @@ fn copy(kind: &str) -> Operation {
 
 fn values() -> Vec<Row> {
     let rows = [10, 1_000, 100_000, 1_000_000].map(|value_bytes| {
-        let scale = Scale { value_bytes, keys: FEW.keys.min(100_000_000 / value_bytes), ..USUAL };
+        let scale = Scale { value_bytes, keys: USUAL.keys.min(100_000_000 / value_bytes), ..USUAL };
         let size = short(value_bytes);
         let sized =
             |work, sides| row(format!("value-{work}-{size}"), format!("{work}, {size} bytes"), scale, sides);
@@ -162,23 +158,22 @@ fn values() -> Vec<Row> {
 }
 
 fn keys() -> Vec<Row> {
-    let rows = [1_000, 100_000, 5_000_000].map(|keys| {
+    // One command a key, because five million misses and fills would take most of the run.
+    let written = |side, set| Side { preparation: vec![(PerKey, op(set, "OK"))], ..side };
+    let rows = [1_000, 100_000, 1_000_000, 5_000_000].map(|keys| {
         let (scale, count) = (Scale { keys, ..USUAL }, short(keys));
-        row(format!("keys-hit-{count}"), format!("hit among {count} keys"), scale, vec![hit(), plain_hit()])
+        let entries = written(hit(), "CACHE.SET key:{n} {value} 3600000");
+        let strings = written(plain_hit(), "SET key:{n} {value} PX 3600000");
+        row(format!("keys-hit-{count}"), format!("hit among {count} keys"), scale, vec![entries, strings])
     });
     rows.into()
 }
 
 fn batches() -> Vec<Row> {
-    let rows = [1, 100, 10_000].map(|batch| {
+    let rows = [1, 10, 100, 1_000, 10_000].map(|batch| {
         let (scale, size) = (Scale { batch, ..USUAL }, short(batch));
         let sized = |work: &str, sides| {
-            row(
-                format!("batch-{}-{size}", work.to_lowercase().replace('.', "-")),
-                format!("{work} of {size}"),
-                scale,
-                sides,
-            )
+            row(format!("batch-{work}-{size}"), format!("{work} of {size}"), scale, sides)
         };
         let answers = |command| op(command, "{answers}");
         let entries = op("CACHE.SET item:{n} {value} 3600000 STALE 3600000", "OK");
@@ -219,12 +214,15 @@ fn holders() -> Vec<Row> {
 }
 
 fn durability() -> Vec<Row> {
-    let setups =
-        [("none", false, false), ("replica", true, false), ("aof", false, true), ("both", true, true)];
-    let rows = setups.map(|(setup, replica, aof)| {
+    let setups = [
+        ("none", "no replica or AOF", false, false),
+        ("replica", "with a replica", true, false),
+        ("aof", "with AOF", false, true),
+        ("both", "with a replica and AOF", true, true),
+    ];
+    let rows = setups.map(|(setup, described, replica, aof)| {
         let durable = |work, scale, sides| {
-            let title =
-                format!("{work}{}{}", if replica { ", replica" } else { "" }, if aof { ", AOF" } else { "" });
+            let title = format!("{work}, {described}");
             Row { replica, aof, ..row(format!("durable-{work}-{setup}"), title, scale, sides) }
         };
         let add = bloom(CAPACITY, op("BF.MADD filter {new}", "{answers}"));
@@ -233,7 +231,7 @@ fn durability() -> Vec<Row> {
             durable("fill", FEW, vec![fill(), lua_fill()]),
             durable("lock", FEW, vec![lock(), set_nx_lua()]),
             durable("rate", FEW, vec![rate(), redis_cell()]),
-            durable("madd-100", Scale { batch: 100, ..FEW }, beside_redisbloom(add)),
+            durable("BF.MADD of 100", Scale { batch: 100, ..FEW }, beside_redisbloom(add)),
         ]
     });
     by_work(rows)
