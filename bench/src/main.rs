@@ -10,6 +10,7 @@ mod server;
 mod work;
 
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -102,8 +103,13 @@ impl Options {
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
-    let mut options = Options::parse();
+async fn main() -> ExitCode {
+    let Err(error) = run(Options::parse()).await else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+async fn run(mut options: Options) -> Result<()> {
     let rows = options.chosen_rows()?;
     if options.list {
         rows.iter().for_each(|row| println!("{:44}{}", row.name, row.title));
