@@ -1,7 +1,6 @@
 //! Questions about the server and the caller.
 
 use std::ffi::{CStr, c_int};
-use std::io::ErrorKind;
 
 use redis_module::raw;
 
@@ -21,6 +20,12 @@ pub const PROBE: Command = Command {
 fn probe(ctx: &Ctx, _: Args) -> Result {
     ctx.reply(OK);
     Ok(())
+}
+
+#[derive(PartialEq)]
+enum Refusal {
+    Memory,
+    Other,
 }
 
 /// Read when first needed, and again after CONFIG SET.
@@ -66,7 +71,7 @@ impl Ctx {
         // The flag alone is also set while memory is a little over the limit and keys can still be evicted.
         self.maxmemory().is_some()
             && self.has_flag(raw::REDISMODULE_CTX_FLAGS_OOM)
-            && self.probe(c"vM", &[]) == Err(ErrorKind::StorageFull)
+            && self.probe(c"vME", &[]) == Err(Refusal::Memory)
     }
 
     #[inline]
@@ -104,30 +109,34 @@ impl Ctx {
         // SAFETY: it takes no arguments.
         self.is_primary()
             && unsafe { api!(RedisModule_AvoidReplicaTraffic)() } == 0
-            && self.probe(c"vS", &[key]).is_ok()
+            && self.probe(c"vSE", &[key]).is_ok()
     }
 
     /// Whether a timer can trust what it reads under this key. Moving to another node looks like a DEL.
     pub fn may_read(&self, key: &Str) -> bool {
-        !self.is_cluster() || !self.is_primary() || self.probe(c"v", &[key]).is_ok()
+        !self.is_cluster() || !self.is_primary() || self.probe(c"vE", &[key]).is_ok()
     }
 
-    fn probe(&self, format: &CStr, keys: &[&Str]) -> std::result::Result<(), ErrorKind> {
-        // SAFETY: `v` takes an array of strings and its length, and the reply is freed once.
+    /// `format` must have `E`, which makes a refusal an error reply. Without it Valkey 9.1 crashes on one.
+    fn probe(&self, format: &CStr, keys: &[&Str]) -> std::result::Result<(), Refusal> {
+        // SAFETY: `v` takes an array of strings and its length. A reply is a string or an error, whose text
+        // lives until the reply is freed, once.
         unsafe {
-            let reply = api!(RedisModule_Call)(
-                self.raw,
-                c"CW.PROBE".as_ptr(),
-                format.as_ptr(),
-                keys.as_ptr(),
-                keys.len(),
-            );
+            let (call, name) = (api!(RedisModule_Call), c"CW.PROBE".as_ptr());
+            let reply = call(self.raw, name, format.as_ptr(), keys.as_ptr(), keys.len());
             if reply.is_null() {
-                return Err(std::io::Error::last_os_error().kind());
+                return Err(Refusal::Other);
             }
+            let mut length = 0;
+            let text = api!(RedisModule_CallReplyStringPtr)(reply, &mut length);
+            let verdict = match std::slice::from_raw_parts(text.cast::<u8>(), length) {
+                b"OK" => Ok(()),
+                error if error.starts_with(b"OOM") => Err(Refusal::Memory),
+                _ => Err(Refusal::Other),
+            };
             api!(RedisModule_FreeCallReply)(reply);
+            verdict
         }
-        Ok(())
     }
 
     /// Keeps the items whose key the caller's ACL lets it read. A caller without a user keeps none.
