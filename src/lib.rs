@@ -17,10 +17,10 @@ pub static MODULE: host::Module = host::Module {
     name: c"cachewall",
     commands: &[
         cache::COMMANDS,
+        filter::COMMANDS,
         lock::COMMANDS,
         latch::COMMANDS,
         rate::COMMANDS,
-        filter::COMMANDS,
         filter::bloom::COMMANDS,
         filter::cuckoo::COMMANDS,
         filter::counting::COMMANDS,

@@ -4,6 +4,7 @@
 //! the module (default: the one that Cargo built with these tests).
 
 mod command_table;
+mod filter;
 mod first_steps;
 mod manual;
 mod scripts;

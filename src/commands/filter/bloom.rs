@@ -180,7 +180,13 @@ OK
         complexity: "O(1): a chunk is at most 512 KiB",
         flags: READS,
         params: SCAN_PARAMS,
-        example: "",
+        example: r#"
+> BF.ADD user-ids 42
+(integer) 1
+> BF.SCANDUMP user-ids 999999999
+1) (integer) 0
+2) ""
+"#,
         handler: scan_dump::<Bloom>,
     },
     Command {
@@ -189,7 +195,10 @@ OK
         complexity: "O(1) amortised",
         flags: ALLOCATES,
         params: LOAD_PARAMS,
-        example: "",
+        example: r#"
+> BF.LOADCHUNK user-ids 1 not-a-chunk
+(error) ERR received bad data
+"#,
         handler: load_chunk::<Bloom>,
     },
     Command {
@@ -203,7 +212,7 @@ OK
 (integer) 1
 > BF.DEBUG user-ids
 1) "size:1"
-2) "bytes:256 bits:2048 hashes:7 hashwidth:128 capacity:100 size:1 ratio:4.45e-3"
+2) "bytes:192 bits:1536 hashes:7 hashwidth:128 capacity:100 size:1 ratio:4.45e-3"
 "#,
         handler: debug,
     },

@@ -27,34 +27,6 @@ impl Family for Counting {
     }
 }
 
-const ADD_COUNT_DELETE: &str = r#"
-> CBF.RESERVE sessions 0.001 1000
-OK
-> CBF.ADD sessions ann
-(integer) 1
-> CBF.ADD sessions ann
-(integer) 0
-> CBF.DEL sessions ann
-(integer) 1
-> CBF.COUNT sessions ann
-(integer) 1
-> CBF.EXISTS sessions ann
-(integer) 1
-"#;
-
-const BATCHES: &str = r#"
-> CBF.RESERVE sessions 0.001 1000
-OK
-> CBF.MADD sessions ann bob
-1) (integer) 1
-2) (integer) 1
-> CBF.MEXISTS sessions ann eve
-1) (integer) 1
-2) (integer) 0
-> CBF.INFO sessions ITEMS
-1) (integer) 2
-"#;
-
 pub const COMMANDS: &[Command] = &[
     Command {
         name: "CBF.RESERVE",
@@ -62,7 +34,10 @@ pub const COMMANDS: &[Command] = &[
         complexity: "O(1)",
         flags: ALLOCATES,
         params: &[NEW_KEY, Param::number("error-rate"), Param::integer("capacity")],
-        example: "",
+        example: r#"
+> CBF.RESERVE sessions 0.001 1000
+OK
+"#,
         handler: reserve,
     },
     Command {
@@ -71,7 +46,14 @@ pub const COMMANDS: &[Command] = &[
         complexity: "O(1)",
         flags: WRITES,
         params: &[CHANGED_KEY, ITEM],
-        example: ADD_COUNT_DELETE,
+        example: r#"
+> CBF.RESERVE sessions 0.001 1000
+OK
+> CBF.ADD sessions ann
+(integer) 1
+> CBF.ADD sessions ann
+(integer) 0
+"#,
         handler: |ctx, args| Add::parse(args, None)?.one::<Counting>(ctx),
     },
     Command {
@@ -80,7 +62,13 @@ pub const COMMANDS: &[Command] = &[
         complexity: "O(1) for each item",
         flags: WRITES,
         params: &[CHANGED_KEY, ITEMS],
-        example: BATCHES,
+        example: r#"
+> CBF.RESERVE sessions 0.001 1000
+OK
+> CBF.MADD sessions ann bob
+1) (integer) 1
+2) (integer) 1
+"#,
         handler: |ctx, args| Add::parse(args, None)?.many::<Counting>(ctx),
     },
     Command {
@@ -89,7 +77,14 @@ pub const COMMANDS: &[Command] = &[
         complexity: "O(1)",
         flags: READS,
         params: &[READ_KEY, ITEM],
-        example: "",
+        example: r#"
+> CBF.RESERVE sessions 0.001 1000
+OK
+> CBF.ADD sessions ann
+(integer) 1
+> CBF.EXISTS sessions ann
+(integer) 1
+"#,
         handler: exists::<Counting>,
     },
     Command {
@@ -98,7 +93,15 @@ pub const COMMANDS: &[Command] = &[
         complexity: "O(1) for each item",
         flags: READS,
         params: &[READ_KEY, ITEMS],
-        example: "",
+        example: r#"
+> CBF.RESERVE sessions 0.001 1000
+OK
+> CBF.ADD sessions ann
+(integer) 1
+> CBF.MEXISTS sessions ann eve
+1) (integer) 1
+2) (integer) 0
+"#,
         handler: exists_many::<Counting>,
     },
     Command {
@@ -107,7 +110,16 @@ pub const COMMANDS: &[Command] = &[
         complexity: "O(1)",
         flags: WRITES,
         params: &[CHANGED_KEY, ITEM],
-        example: "",
+        example: r#"
+> CBF.RESERVE sessions 0.001 1000
+OK
+> CBF.ADD sessions ann
+(integer) 1
+> CBF.DEL sessions ann
+(integer) 1
+> CBF.EXISTS sessions ann
+(integer) 0
+"#,
         handler: |ctx, args| delete::<Counting>(ctx, args, c"CW.CBF.DEL", c"cbf.del"),
     },
     Command {
@@ -116,7 +128,14 @@ pub const COMMANDS: &[Command] = &[
         complexity: "O(1)",
         flags: READS,
         params: &[READ_KEY, ITEM],
-        example: "",
+        example: r#"
+> CBF.RESERVE sessions 0.001 1000
+OK
+> CBF.ADD sessions ann
+(integer) 1
+> CBF.COUNT sessions ann
+(integer) 1
+"#,
         handler: count::<Counting>,
     },
     Command {
@@ -125,7 +144,14 @@ pub const COMMANDS: &[Command] = &[
         complexity: "O(1)",
         flags: READS,
         params: INFO_PARAMS,
-        example: "",
+        example: r#"
+> CBF.RESERVE sessions 0.001 1000
+OK
+> CBF.ADD sessions ann
+(integer) 1
+> CBF.INFO sessions ITEMS
+1) (integer) 1
+"#,
         handler: |ctx, args| {
             info(ctx, args, "cbf.info", |filter: &Counting| Facts {
                 capacity: filter.capacity(),
@@ -140,7 +166,13 @@ pub const COMMANDS: &[Command] = &[
         complexity: "O(1): a chunk is at most 512 KiB",
         flags: READS,
         params: SCAN_PARAMS,
-        example: "",
+        example: r#"
+> CBF.RESERVE sessions 0.001 1000
+OK
+> CBF.SCANDUMP sessions 999999999
+1) (integer) 0
+2) ""
+"#,
         handler: scan_dump::<Counting>,
     },
     Command {
@@ -149,7 +181,10 @@ pub const COMMANDS: &[Command] = &[
         complexity: "O(1) amortised",
         flags: ALLOCATES,
         params: LOAD_PARAMS,
-        example: "",
+        example: r#"
+> CBF.LOADCHUNK sessions 1 not-a-chunk
+(error) ERR received bad data
+"#,
         handler: load_chunk::<Counting>,
     },
 ];

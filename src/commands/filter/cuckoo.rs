@@ -124,7 +124,12 @@ OK
         complexity: "O(tables)",
         flags: READS,
         params: &[READ_KEY, ITEM],
-        example: "",
+        example: r#"
+> CF.ADD order-ids 42
+(integer) 1
+> CF.EXISTS order-ids 42
+(integer) 1
+"#,
         handler: exists::<Cuckoo>,
     },
     Command {
@@ -164,7 +169,12 @@ OK
         complexity: "O(tables)",
         flags: READS,
         params: &[READ_KEY, ITEM],
-        example: "",
+        example: r#"
+> CF.ADD order-ids 42
+(integer) 1
+> CF.COUNT order-ids 42
+(integer) 1
+"#,
         handler: count::<Cuckoo>,
     },
     Command {
@@ -173,7 +183,27 @@ OK
         complexity: "O(tables)",
         flags: READS,
         params: &[READ_KEY],
-        example: "",
+        example: r#"
+> CF.ADD order-ids 42
+(integer) 1
+> CF.INFO order-ids
+ 1) Size
+ 2) (integer) 2416
+ 3) Number of buckets
+ 4) (integer) 279
+ 5) Number of filters
+ 6) (integer) 1
+ 7) Number of items inserted
+ 8) (integer) 1
+ 9) Number of items deleted
+10) (integer) 0
+11) Bucket size
+12) (integer) 4
+13) Expansion rate
+14) (integer) 2
+15) Max iterations
+16) (integer) 500
+"#,
         handler: info,
     },
     Command {
@@ -182,7 +212,12 @@ OK
         complexity: "O(n) in the size of the tables that it frees",
         flags: &[Flag::Prefixed, Flag::Write, Flag::Slow],
         params: &[NEW_KEY],
-        example: "",
+        example: r#"
+> CF.ADD order-ids 42
+(integer) 1
+> CF.COMPACT order-ids
+OK
+"#,
         handler: compact,
     },
     Command {
@@ -191,7 +226,13 @@ OK
         complexity: "O(1): a chunk is at most 512 KiB",
         flags: READS,
         params: SCAN_PARAMS,
-        example: "",
+        example: r#"
+> CF.RESERVE order-ids 1000
+OK
+> CF.SCANDUMP order-ids 0
+1) (integer) 0
+2) (nil)
+"#,
         handler: scan_dump,
     },
     Command {
@@ -200,7 +241,10 @@ OK
         complexity: "O(1) amortised",
         flags: ALLOCATES,
         params: LOAD_PARAMS,
-        example: "",
+        example: r#"
+> CF.LOADCHUNK order-ids 1 not-a-chunk
+(error) Invalid header
+"#,
         handler: load_chunk,
     },
     Command {
