@@ -38,8 +38,8 @@ $(RELEASE)/$(LIBRARY): Cargo.toml Cargo.lock $(shell find src -type f)
 	$(MAKE) build
 
 install: $(RELEASE)/$(LIBRARY) ## Install under PREFIX (/usr/local), inside DESTDIR
-	install -d "$(DESTDIR)$(PREFIX)/lib/redis/modules" "$(DESTDIR)$(PREFIX)/share/cachewall"
-	install -m 755 "$(RELEASE)/$(LIBRARY)" "$(DESTDIR)$(PREFIX)/lib/redis/modules"
+	install -d "$(DESTDIR)$(PREFIX)/lib/cachewall" "$(DESTDIR)$(PREFIX)/share/cachewall"
+	install -m 755 "$(RELEASE)/$(LIBRARY)" "$(DESTDIR)$(PREFIX)/lib/cachewall"
 	install -m 644 module.conf "$(DESTDIR)$(PREFIX)/share/cachewall"
 
 dist: build ## Pack the module, its config and the manual into dist/
