@@ -21,7 +21,7 @@ pub const HOT_KEYS: Command = Command {
 4) (integer) 0
 > CACHE.HOTKEYS COUNT 3
 1) 1) "user:1"
-   2) (integer) 2
+   2) (integer) 1
 "#,
     handler: hot_keys,
 };

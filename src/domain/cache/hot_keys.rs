@@ -82,7 +82,7 @@ impl HotKeys {
                 self.stride * self.samples * SLICE.0 / SAMPLES_PER_SLICE / (now - self.slice_start).0.max(1);
             self.fold(now);
             // Doubling at most keeps a short burst from blinding the next slice.
-            (self.stride, self.slice_start) = (wanted.clamp(1, self.stride * 2), now);
+            (self.stride, self.samples, self.slice_start) = (wanted.clamp(1, self.stride * 2), 0, now);
         }
         // A random gap cannot fall in step with a pattern in the traffic.
         self.countdown = self.rng.random_range(1..self.stride * 2);
@@ -99,7 +99,7 @@ impl HotKeys {
         let faded_seconds = FADE_MS * (1.0 - (-watched_ms / FADE_MS).exp()) / 1_000.0;
         let mut rows: Vec<_> = self.table.iter().filter(|((in_db, _), _)| *in_db == db).collect();
         rows.sort_by(|a, b| b.1.faded_reads.total_cmp(&a.1.faded_reads).then(a.0.cmp(b.0)));
-        let per_second = |row: &Row| (row.faded_reads / faded_seconds).ceil() as u64;
+        let per_second = |row: &Row| (row.faded_reads / faded_seconds).round().max(1.0) as u64;
         rows.into_iter().map(|((_, name), row)| (name.clone(), per_second(row))).collect()
     }
 
