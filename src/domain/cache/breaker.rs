@@ -7,8 +7,10 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::domain::key::KeyId;
 use crate::domain::time::{Instant, Millis};
 
-/// How long a due probe is at least kept for a more promising key that has been asking.
+/// How long a due probe is at least kept for a more promising key that has been asking. For a key that has
+/// not failed, it doubles each time it was in vain, so that a busy broken key cannot shut out rare readers.
 const KEPT_FOR_OTHERS: Millis = Millis(1_000);
+const MOST_DOUBLINGS: u32 = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BreakerRule {
@@ -29,8 +31,9 @@ pub struct Breaker {
     /// When each of those keys first failed, in order.
     failed_at: Vec<Instant>,
     last_probe: Instant,
-    /// The fewest strikes among the keys turned away since the last probe.
+    /// The fewest strikes among the keys that have asked since the last probe.
     best_asker: Option<u32>,
+    kept_in_vain: u32,
 }
 
 impl Breaker {
@@ -57,20 +60,22 @@ impl Breaker {
     pub fn turns_away(&mut self, rule: BreakerRule, key: &KeyId, now: Instant) -> Option<Millis> {
         let opened_at = *self.failed_at.get(rule.failures - 1)?;
         let strikes = self.strikes.get(&hash(key)).copied().unwrap_or(0);
-        let best = self.best_asker.map_or(strikes, |best| best.min(strikes));
+        let best = *self.best_asker.insert(self.best_asker.map_or(strikes, |best| best.min(strikes)));
         let mut turn = opened_at.max(self.last_probe) + rule.pause;
         if best < strikes {
-            turn = turn + rule.pause.max(KEPT_FOR_OTHERS);
+            let doublings = if best == 0 { self.kept_in_vain } else { 0 };
+            turn = turn + rule.pause.max(Millis(KEPT_FOR_OTHERS.0 << doublings));
         }
-        (now < turn).then(|| {
-            self.best_asker = Some(best);
-            turn - now
-        })
+        (now < turn).then(|| turn - now)
     }
 
     pub fn probe(&mut self, key: &KeyId, now: Instant) {
-        (self.last_probe, self.best_asker) = (now, None);
+        self.last_probe = now;
+        let best = self.best_asker.take();
         if let Some(strikes) = self.strikes.get_mut(&hash(key)) {
+            if best == Some(0) {
+                self.kept_in_vain = MOST_DOUBLINGS.min(self.kept_in_vain + 1);
+            }
             *strikes = strikes.saturating_add(1);
         }
     }

@@ -150,7 +150,8 @@ impl Entry {
             return false;
         };
         extra.leases.void_through(lease);
-        let load_ms = (now - grant.at).0;
+        // No load takes no time, and one that is measured so would never be started early.
+        let load_ms = (now - grant.at).0.max(1);
         self.load_ms = load_ms.try_into().unwrap_or(u32::MAX);
         self.store(value, age, now);
         if value.is_some() && !age.sliding {

@@ -125,6 +125,12 @@ impl Groups {
         group.breaker.turns_away(ask.breaker?, key, now)
     }
 
+    /// The caller's rule, if the breaker is open by it.
+    pub(super) fn open_breaker(&self, ask: &GroupAsk) -> Option<BreakerRule> {
+        let group = self.groups.get(&ask.name[..])?;
+        ask.breaker.filter(|rule| group.breaker.is_open(*rule))
+    }
+
     pub(super) fn admit(&self, ask: &GroupAsk, key: &KeyId, need: Need, ticket: Ticket) -> Decision {
         let Some(group) = self.groups.get(&ask.name[..]) else { return Ok(()) };
         if group.places.get(key).is_some_and(|places| *places >= PLACES_PER_KEY) {
@@ -132,7 +138,9 @@ impl Groups {
         }
         // Refreshes leave half the places to readers that have nothing to show.
         let limit = if need == Need::Load { ask.max_loads } else { ask.max_loads.div_ceil(2) };
-        let is_first = group.queue.range(..ticket).all(|(_, (queued, _))| queued == key);
+        // A waiter's own key may still stand ahead of it, under the ticket of one who has left.
+        let is_first =
+            group.queue.range(..ticket).all(|(_, (queued, _))| queued == key && ticket != Ticket::LAST);
         if group.running < limit && is_first { Ok(()) } else { Err(Hindrance::GroupFull) }
     }
 

@@ -77,14 +77,24 @@ impl Reading<'_> {
         if let Some(retry_in) = self.group.and_then(|ask| groups.turns_away(ask, self.key, now)) {
             return Err(Hindrance::Failing { retry_in });
         }
+        // Nor does anybody wait to be the probe: while the database hangs, earlier probes hold the places.
+        self.find_room(entry, groups).map_err(|hindrance| {
+            let open = self.group.and_then(|ask| groups.open_breaker(ask));
+            open.map_or(hindrance, |rule| Hindrance::Failing { retry_in: rule.pause })
+        })
+    }
+
+    fn find_room(&self, entry: &Entry, groups: &Groups) -> Decision {
+        let now = self.now;
+        // A running lease is not worth waiting for either, since its fill would be refused.
+        if self.memory_full {
+            return Err(Hindrance::MemoryFull);
+        }
         if let Some(lease) = entry.running_lease(self.term, now) {
             // Ask again when the load should be done; once it is overdue, ever less often.
             let expected = lease.at + entry.load_time() - now;
             let pause = expected.max((now - lease.at) / 4).clamp(Millis(5), Millis(100));
             return Err(Hindrance::Loading { until: lease.until, pause: pause.min(lease.until - now) });
-        }
-        if self.memory_full {
-            return Err(Hindrance::MemoryFull);
         }
         self.group.map_or(Ok(()), |ask| groups.admit(ask, self.key, self.need, self.ticket))
     }
