@@ -3,10 +3,12 @@
 //! `CACHEWALL_SERVER` names the server binary (default: `redis-server` on the PATH), and `CACHEWALL_MODULE`
 //! the module (default: the one that Cargo built with these tests).
 
+mod cache;
 mod command_table;
 mod filter;
 mod first_steps;
 mod manual;
+mod rate;
 mod scripts;
 mod settings;
 pub mod support;
