@@ -57,31 +57,39 @@ pub(super) fn block(ctx: &Ctx, place: Place, until: Instant, on_timeout: Box<dyn
         api!(RedisModule_SetDisconnectCallback)(handle, Some(disconnected));
         handle
     };
-    let timer = Timer::at(ctx, until, move |ctx| wake(ctx, id, None));
+    let timer = Timer::at(ctx, until, move |ctx| time_out(ctx, id));
     BLOCKED.with(ctx, |blocked| {
         blocked.insert(id, Blocked { handle, answer: on_timeout, waiting: Some((place, timer)) })
     });
     id
 }
 
-/// Wakes a client with an answer, after its room has let it go, or with `None` because its time is up.
-pub(super) fn wake(ctx: &Ctx, id: ClientId, answer: Option<Box<dyn Reply>>) {
-    let timed_out = answer.is_none();
+/// Wakes a client that its room has let go.
+pub(super) fn wake(ctx: &Ctx, id: ClientId, answer: Box<dyn Reply>) {
     let woken = BLOCKED.with(ctx, |blocked| {
         let client = blocked.get_mut(&id)?;
-        let (place, _) = client.waiting.take()?;
-        if let Some(answer) = answer {
-            client.answer = answer;
-        }
-        Some((client.handle, place))
+        client.waiting.take()?;
+        client.answer = answer;
+        Some(client.handle)
     });
-    let Some((handle, place)) = woken else { return };
-    if timed_out {
-        place.room.leave(ctx, &place.key, place.ticket);
+    if let Some(handle) = woken {
+        // SAFETY: the handle is live, as the client is in the table. Some servers call `send_answer` from in
+        // here, so the table is not borrowed.
+        unsafe { api!(RedisModule_UnblockClient)(handle, without_provenance_mut(id.0)) };
     }
-    // SAFETY: the handle is live, as the client was in the table. Some servers call `send_answer` from in
-    // here, so the table is not borrowed.
-    unsafe { api!(RedisModule_UnblockClient)(handle, without_provenance_mut(id.0)) };
+}
+
+/// The client's slot may have left, and Redis 7.0 would then add its redirect to a reply sent from the
+/// time-out callback. So this reply goes to the handle's own buffer, which the server drops if it redirects.
+fn time_out(ctx: &Ctx, id: ClientId) {
+    let Some(Blocked { handle, answer, .. }) = remove(ctx, id) else { return };
+    // SAFETY: the handle is live, as the client was in the table, and its context is freed once.
+    unsafe {
+        let buffer = api!(RedisModule_GetThreadSafeContext)(handle);
+        Ctx::enter(buffer, |buffer| answer.send(buffer));
+        api!(RedisModule_FreeThreadSafeContext)(buffer);
+        api!(RedisModule_UnblockClient)(handle, without_provenance_mut(id.0));
+    }
 }
 
 /// A name in the key's slot that nobody writes. Blocking on the key itself would make the server offer it to
@@ -102,34 +110,37 @@ fn stand_in(ctx: &Ctx, key: &[u8]) -> OwnedStr {
     OwnedStr::new(&parts.concat())
 }
 
-/// Takes the calling client out of the table, and out of its queue if it is still there.
-fn remove(ctx: &Ctx) -> Option<Box<dyn Reply>> {
-    // SAFETY: the context is that of a blocked client's callback.
-    let id = ClientId(unsafe { api!(RedisModule_GetBlockedClientPrivateData)(ctx.raw) }.addr());
-    let client = BLOCKED.with(ctx, |blocked| blocked.remove(&id))?;
-    if let Some((place, _)) = client.waiting {
+/// Takes a client out of the table, and out of its queue if it is still there.
+fn remove(ctx: &Ctx, id: ClientId) -> Option<Blocked> {
+    let mut client = BLOCKED.with(ctx, |blocked| blocked.remove(&id))?;
+    if let Some((place, _)) = client.waiting.take() {
         place.room.leave(ctx, &place.key, place.ticket);
     }
-    Some(client.answer)
+    Some(client)
+}
+
+fn remove_caller(ctx: &Ctx) -> Option<Blocked> {
+    // SAFETY: the context is that of a blocked client's callback.
+    remove(ctx, ClientId(unsafe { api!(RedisModule_GetBlockedClientPrivateData)(ctx.raw) }.addr()))
 }
 
 extern "C" fn decline(_: *mut RedisModuleCtx, _: *mut *mut RedisModuleString, _: c_int) -> c_int {
     API_ERR
 }
 
-/// Runs after `wake`, and for CLIENT UNBLOCK.
+/// Runs after `wake` and `time_out`, and for CLIENT UNBLOCK.
 unsafe extern "C" fn send_answer(
     raw: *mut RedisModuleCtx,
     _: *mut *mut RedisModuleString,
     _: c_int,
 ) -> c_int {
     // SAFETY: the server passes its context.
-    unsafe { Ctx::enter(raw, |ctx| remove(ctx).map(|answer| answer.send(ctx))) };
+    unsafe { Ctx::enter(raw, |ctx| remove_caller(ctx).map(|client| client.answer.send(ctx))) };
     API_OK
 }
 
 /// Runs when the client closes, and when the server answers it with a redirect or an error.
 unsafe extern "C" fn disconnected(raw: *mut RedisModuleCtx, _: *mut RedisModuleBlockedClient) {
     // SAFETY: the server passes its context.
-    unsafe { Ctx::enter(raw, remove) };
+    unsafe { Ctx::enter(raw, remove_caller) };
 }

@@ -21,7 +21,7 @@ pub struct Waiter<R> {
 impl<R> Waiter<R> {
     /// Whatever the answer rests on must have been replicated first.
     pub fn answer(self, ctx: &Ctx, answer: impl Reply + 'static) {
-        blocked::wake(ctx, self.client, Some(Box::new(answer)));
+        blocked::wake(ctx, self.client, Box::new(answer));
     }
 }
 
