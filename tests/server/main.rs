@@ -4,11 +4,14 @@
 //! the module (default: the one that Cargo built with these tests).
 
 mod cache;
+mod cluster;
 mod command_table;
+mod failover;
 mod filter;
 mod first_steps;
 mod manual;
 mod rate;
 mod scripts;
 mod settings;
+mod soak;
 pub mod support;

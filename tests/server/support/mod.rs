@@ -1,13 +1,19 @@
 //! Servers, clients and waiting, for all tests.
 
 mod client;
+mod cluster;
 mod reply;
+mod scene;
+mod sentinel;
 mod server;
 
 use std::time::{Duration, Instant};
 
 pub use client::{Client, Words};
+pub use cluster::{Cluster, Move, Routed};
 pub use reply::{Read, Reply};
+pub use scene::Scene;
+pub use sentinel::Sentinel;
 pub use server::{Server, free_port, module_path, server_binary};
 
 /// How long anything may take before a test gives up. It is generous because machines are busy.

@@ -1,0 +1,112 @@
+//! Where keys live, and commands that touch more than one.
+
+use crate::support::{Cluster, Reply};
+
+/// Each way in which braces do or do not make a hash tag, and bytes that are not text.
+const ODD_KEYS: [&[u8]; 12] = [
+    b"plain",
+    b"",
+    b"{tag}key",
+    b"{}",
+    b"{}{tag}",
+    b"open{",
+    b"a{b",
+    b"close}",
+    b"}back{",
+    b"{{nested}}",
+    b"\0\xff\r\n %s",
+    b"{\0\xfe}\0cachewall",
+];
+
+/// Splits `line` at spaces, with `key` in the place of `@`.
+fn on<'a>(key: &'a [u8], line: &'a str) -> Vec<&'a [u8]> {
+    line.split(' ').map(|word| if word == "@" { key } else { word.as_bytes() }).collect()
+}
+
+#[test]
+fn a_cluster_client_reaches_every_family_under_any_name() {
+    let cluster = Cluster::start();
+    let mut client = cluster.routed();
+    for key in ODD_KEYS {
+        let mut call = |line: &str| client.ok(on(key, line));
+        let lease = call("CACHE.GETOREXPIRE @ GROUP db 2").read().lease();
+        assert_eq!(call(&format!("CACHE.FILL @ {lease} row 600000")), 1);
+        assert_eq!(call("CACHE.GET @").read().shown(), ("hit", Some("row")));
+        assert_eq!(call("CACHE.MARKSTALE @"), 1);
+
+        call("LOCK.ACQUIRE @ a 600000 KEEPALIVE 600000").int();
+        assert_eq!(call("LOCK.ACQUIRE @ b 600000 MAXWAIT 1"), Reply::Nil);
+        assert_eq!(call("LOCK.RENEW @ a 600000"), 1);
+        assert_eq!(call("LOCK.RELEASE @ a"), 1);
+
+        assert_eq!(call("LATCH.SET @ 1 600000"), 1);
+        assert_eq!(call("LATCH.DOWN @ a"), 0);
+        assert_eq!(call("LATCH.WAIT @ 600000"), 1);
+        assert_eq!(call("DEL @"), 1);
+
+        assert_eq!(call("RATE.TAKE @ 1 600000").items()[0], 1);
+        assert_eq!(call("RATE.TAKE @ 1 600000").items()[0], 0);
+        assert_eq!(call("DEL @"), 1);
+    }
+}
+
+#[test]
+fn waiters_on_any_name_stay_with_their_slot_and_leave_with_it() {
+    let cluster = Cluster::start();
+    let park = |key: &[u8]| {
+        let owner = &cluster.nodes[cluster.owner(key)];
+        owner.client().ok(on(key, "LOCK.ACQUIRE @ a 600000"));
+        owner.blocked(on(key, "LOCK.ACQUIRE @ b 600000 MAXWAIT 600000"))
+    };
+    // A waiter that the server took for another slot's would be sent to the wrong node, or never be sent.
+    for key in ODD_KEYS {
+        let (mut waiter, slot) = (park(key), cluster.next_move(key));
+        cluster.move_slot(slot);
+        assert_eq!(waiter.receive(), cluster.moved(slot), "{}", key.escape_ascii());
+        assert_eq!(cluster.client(slot.to).call(on(key, "LOCK.RELEASE @ a")), 1);
+    }
+}
+
+#[test]
+fn two_keys_of_one_command_must_share_a_slot() {
+    let cluster = Cluster::start();
+    // Two slots of one node, where nothing but the declaration of the keys can tell.
+    assert_eq!(cluster.owner("{a}"), cluster.owner("{d}"));
+    let mut client = cluster.client(cluster.owner("{a}"));
+    for command in [
+        "CACHE.GETOREXPIRE {a}row FILTER {d}ids 1",
+        "CACHE.GETOREXPIRE {a}row GROUP filter 2 lease 100 filter {d}ids 1",
+        "CACHE.MARKSTALE {a}row {d}row",
+    ] {
+        assert!(client.call(command).error().starts_with("CROSSSLOT"), "{command}");
+    }
+    assert_eq!(client.call("DBSIZE"), 0);
+    assert_eq!(client.read("{a}row FILTER {a}ids {d}item").status, "load");
+    assert_eq!(client.read("{a}other GROUP filter 2").status, "load");
+}
+
+#[test]
+fn a_group_spans_the_slots_of_a_node() {
+    let cluster = Cluster::with(&[2], &[]);
+    let (primary, replica) = (&cluster.nodes[2], &cluster.nodes[3]);
+    assert_eq!(
+        [cluster.owner("a"), cluster.owner("d"), cluster.owner("e"), cluster.owner("b")],
+        [2, 2, 2, 0]
+    );
+    let mut client = primary.client();
+    let lease = client.read("a LEASE 600000 GROUP db 1").lease();
+    let mut second = primary.blocked("CACHE.GETOREXPIRE d LEASE 600000 MAXWAIT 600000 GROUP db 1");
+    let mut third = primary.blocked("CACHE.GETOREXPIRE e LEASE 600000 MAXWAIT 600000 GROUP db 1");
+    assert_eq!(cluster.client(0).read("b GROUP db 1").status, "load", "each node has its own places");
+
+    assert_eq!(client.call(format!("CACHE.FILL a {lease} row 600000")), 1);
+    let lease = second.receive().read().lease();
+    assert_eq!(second.call(format!("CACHE.FILL d {lease} row 600000")), 1);
+    let lease = third.receive().read().lease();
+    assert_eq!(third.call(format!("CACHE.ABSENT e {lease}")), 1);
+    for key in ["a", "d", "e"] {
+        assert_eq!(client.call(format!("CLUSTER COUNTKEYSINSLOT {}", cluster.slot(key))), 1);
+    }
+    replica.catch_up_with(primary);
+    assert_eq!(replica.digest(), primary.digest());
+}

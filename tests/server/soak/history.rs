@@ -1,0 +1,187 @@
+//! What the clients saw, and the promises that it must keep.
+//!
+//! A client only knows that the server acted between its question and the answer, so each check uses the
+//! narrowest span that is certain. A failover may lose what WAIT did not confirm, and the checks allow that.
+
+use std::time::Instant;
+
+use super::work::TAGS;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    Exclusive,
+    Read,
+    /// Of the key's semaphore, which is apart from its lock.
+    Permit,
+}
+
+impl Mode {
+    pub const PERMITS: usize = 2;
+
+    fn most_holders(self) -> usize {
+        match self {
+            Self::Exclusive => 1,
+            Self::Read => usize::MAX,
+            Self::Permit => Self::PERMITS,
+        }
+    }
+}
+
+/// A fence or a lease.
+#[derive(Clone, Copy, Debug)]
+pub struct Grant {
+    pub key: usize,
+    pub number: i64,
+    pub asked: Instant,
+    pub answered: Instant,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Hold {
+    pub grant: Grant,
+    pub mode: Mode,
+    /// It cannot have ended before this.
+    pub until: Instant,
+    pub is_confirmed: bool,
+    /// RELEASE answered 0 within the ttl.
+    pub was_lost: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Lease {
+    pub grant: Grant,
+    /// If its FILL counted, it was running until this, and had not been voided.
+    pub sole_until: Option<Instant>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Served {
+    pub key: usize,
+    pub version: i64,
+    pub is_hit: bool,
+    pub asked: Instant,
+}
+
+/// A confirmed DEL (strict) or MARKSTALE, after the row had reached `version`.
+#[derive(Clone, Copy, Debug)]
+pub struct Invalidation {
+    pub key: usize,
+    pub version: i64,
+    pub is_strict: bool,
+    pub at: Instant,
+}
+
+#[derive(Default)]
+pub struct History {
+    pub holds: Vec<Hold>,
+    pub leases: Vec<Lease>,
+    pub served: Vec<Served>,
+    pub invalidations: Vec<Invalidation>,
+}
+
+impl History {
+    pub fn assert_promises_kept(&self) {
+        let counts = [self.holds.len(), self.leases.len(), self.served.len(), self.invalidations.len()];
+        assert!(!counts.contains(&0), "too little to check: {self}");
+        for key in 0..TAGS.len() {
+            let holds = self.holds.iter().filter(|hold| hold.grant.key == key);
+            let (permits, locks): (Vec<Hold>, Vec<Hold>) = holds.partition(|hold| hold.mode == Mode::Permit);
+            for holds in [permits, locks] {
+                assert_numbers_rise(holds.iter().map(|hold| hold.grant).collect());
+                assert_holders_fit(holds);
+            }
+            let leases: Vec<_> = self.leases.iter().filter(|lease| lease.grant.key == key).copied().collect();
+            assert_numbers_rise(leases.iter().map(|lease| lease.grant).collect());
+            assert_one_loader(leases);
+            self.assert_no_old_value(key);
+        }
+    }
+
+    fn assert_no_old_value(&self, key: usize) {
+        let invalidations = || self.invalidations.iter().filter(|invalidation| invalidation.key == key);
+        let floor = |strict_only: bool| {
+            let counted = invalidations().filter(|invalidation| invalidation.is_strict || !strict_only);
+            HighWater::of(counted.map(|invalidation| (invalidation.at, invalidation.version)).collect())
+        };
+        let (for_hits, for_stale) = (floor(false), floor(true));
+        for served in self.served.iter().filter(|served| served.key == key) {
+            let oldest = if served.is_hit { &for_hits } else { &for_stale }.before(served.asked);
+            assert!(served.version >= oldest, "an old value came back after version {oldest}: {served:?}");
+        }
+    }
+}
+
+/// The highest number so far, over time.
+struct HighWater(Vec<(Instant, i64)>);
+
+impl HighWater {
+    fn of(mut marks: Vec<(Instant, i64)>) -> Self {
+        marks.sort();
+        (1..marks.len()).for_each(|index| marks[index].1 = marks[index].1.max(marks[index - 1].1));
+        Self(marks)
+    }
+
+    fn before(&self, moment: Instant) -> i64 {
+        self.0[..self.0.partition_point(|(at, _)| *at < moment)].last().map_or(0, |(_, number)| *number)
+    }
+}
+
+/// Confirmed or not: the fence is the remedy for a lost grant.
+fn assert_numbers_rise(grants: Vec<Grant>) {
+    let highest = HighWater::of(grants.iter().map(|grant| (grant.answered, grant.number)).collect());
+    for grant in grants {
+        assert!(grant.number > highest.before(grant.asked), "a number did not rise: {grant:?}");
+    }
+}
+
+fn assert_holders_fit(mut holds: Vec<Hold>) {
+    holds.retain(|hold| hold.is_confirmed);
+    holds.sort_by_key(|hold| hold.grant.answered);
+    let mut held: Vec<Hold> = Vec::new();
+    for hold in holds {
+        assert!(!hold.was_lost, "a confirmed hold was lost: {hold:?}");
+        held.push(hold);
+        held.retain(|held| held.until > hold.grant.answered);
+        assert!(
+            held.iter().all(|hold| held.len() <= hold.mode.most_holders()),
+            "too many holders: {held:#?}"
+        );
+    }
+}
+
+/// No later lease had arrived while an earlier one was still running.
+fn assert_one_loader(mut leases: Vec<Lease>) {
+    leases.sort_by_key(|lease| lease.grant.number);
+    let mut running_until = None;
+    for lease in leases {
+        assert!(Some(lease.grant.answered) >= running_until, "a second loader: {lease:?}");
+        running_until = running_until.max(lease.sole_until);
+    }
+}
+
+impl FromIterator<Self> for History {
+    fn from_iter<I: IntoIterator<Item = Self>>(parts: I) -> Self {
+        let mut all = Self::default();
+        for part in parts {
+            all.holds.extend(part.holds);
+            all.leases.extend(part.leases);
+            all.served.extend(part.served);
+            all.invalidations.extend(part.invalidations);
+        }
+        all
+    }
+}
+
+impl std::fmt::Display for History {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(
+            out,
+            "{} holds ({} not confirmed by WAIT), {} leases, {} values served, {} confirmed invalidations",
+            self.holds.len(),
+            self.holds.iter().filter(|hold| !hold.is_confirmed).count(),
+            self.leases.len(),
+            self.served.len(),
+            self.invalidations.len(),
+        )
+    }
+}

@@ -1,0 +1,114 @@
+//! Mixed load on three shards with a replica each, under one fault after another. Afterwards the recorded
+//! history must keep the promises of docs/guarantees.md, and memory must have stayed flat.
+
+mod faults;
+mod history;
+mod router;
+mod work;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+use crate::support::{Client, Cluster, wait_until};
+use faults::{SPARED, Troubles};
+use history::History;
+use work::{Shared, Worker};
+
+/// Groups and abandoned leases are remembered for a minute, so memory has a right to grow for that long.
+const WARM_UP: Duration = Duration::from_secs(70);
+
+/// Slots move in and out, and the server does not account for all of its buffers.
+const MEMORY_SLACK: i64 = 128 << 10;
+
+#[test]
+fn briefly() {
+    soak(Duration::ZERO, Duration::from_millis(200));
+}
+
+#[test]
+#[ignore = "takes ten minutes, or CACHEWALL_SOAK_SECONDS; `make soak` runs it"]
+fn at_length() {
+    let seconds = std::env::var("CACHEWALL_SOAK_SECONDS").map_or(Ok(600), |seconds| seconds.parse());
+    let length = Duration::from_secs(seconds.expect("CACHEWALL_SOAK_SECONDS is a whole number"));
+    soak(length, Duration::from_secs(3));
+}
+
+/// Goes on for `length`, and until each kind of fault has struck, with `calm` between two faults.
+fn soak(length: Duration, calm: Duration) {
+    // Without fsync the AOF is still written before each reply, which is all that kill -9 can tell.
+    let config = ["appendonly yes", "appendfsync no", "cluster-node-timeout 10000", "latency-tracking no"];
+    let mut cluster = Cluster::with(&[0, 1, 2], &config);
+    let shared = &Shared::new(&cluster);
+    let (start, mut memory, mut struck) = (Instant::now(), Vec::new(), BTreeMap::<_, usize>::new());
+
+    let history: History = std::thread::scope(|scope| {
+        let workers: Vec<_> =
+            (0..work::WORKERS).map(|id| scope.spawn(move || Worker::run(id, shared))).collect();
+        let troublemaker = scope.spawn(|| {
+            let mut troubles = Troubles::new(&cluster);
+            while (start.elapsed() < length || !troubles.has_tried_all()) && !shared.is_over.load(SeqCst) {
+                std::thread::sleep(calm);
+                if start.elapsed() > WARM_UP {
+                    memory.push(SPARED.map(|node| lasting_memory(&mut cluster.client(node))));
+                }
+                *struck.entry(troubles.strike(&mut cluster)).or_default() += 1;
+            }
+            std::thread::sleep(calm);
+        });
+        let ended = troublemaker.join();
+        shared.is_over.store(true, SeqCst);
+        let history = workers.into_iter().map(|worker| worker.join().unwrap()).collect();
+        ended.unwrap();
+        history
+    });
+
+    println!(
+        "{} s, {} commands, faults: {struck:?}",
+        start.elapsed().as_secs(),
+        shared.commands.load(SeqCst)
+    );
+    println!("{history}");
+    history.assert_promises_kept();
+    assert_at_rest(&cluster);
+    assert_flat(&memory);
+}
+
+fn assert_at_rest(cluster: &Cluster) {
+    for (node, server) in cluster.nodes.iter().enumerate() {
+        server.client().await_waiters(0);
+        if let Some(primary) = cluster.primary_of(node) {
+            // Keys are still expiring, so the two can differ for a moment.
+            wait_until("a replica has its primary's data", || {
+                server.digest() == cluster.nodes[primary].digest()
+            });
+        }
+    }
+}
+
+/// What a node has allocated, less the buffers whose size follows the traffic.
+fn lasting_memory(client: &mut Client) -> i64 {
+    let info = client.ok("INFO memory").text();
+    let field = |name: &str| -> i64 {
+        info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap().parse().unwrap()
+    };
+    let buffers =
+        ["mem_clients_normal", "mem_total_replication_buffers", "mem_cluster_links", "mem_aof_buffer"];
+    field("used_memory") - buffers.map(field).iter().sum::<i64>()
+}
+
+/// Compares the medians of the first and the last third of the samples. A short run has none.
+fn assert_flat(samples: &[[i64; SPARED.len()]]) {
+    let third = samples.len() / 3;
+    if third == 0 {
+        return println!("memory: not judged in so short a run");
+    }
+    for node in 0..SPARED.len() {
+        let [early, late] = [&samples[..third], &samples[samples.len() - third..]].map(|samples| {
+            let mut bytes: Vec<_> = samples.iter().map(|sample| sample[node]).collect();
+            *bytes.select_nth_unstable(third / 2).1
+        });
+        println!("memory of node {}: {early} bytes in the first third, {late} in the last", SPARED[node]);
+        assert!(late <= early + MEMORY_SLACK, "memory grew: {samples:?}");
+    }
+}

@@ -1,0 +1,87 @@
+//! A cluster client that sends WAIT down the connection that carried a write.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use super::work::Shared;
+use crate::support::{Client, PATIENCE, Reply};
+
+pub struct Router<'a> {
+    shared: &'a Shared,
+    connections: HashMap<u16, Client>,
+    /// By hash tag.
+    homes: HashMap<&'static str, u16>,
+    last_port: u16,
+}
+
+/// A reply, and the times between which the server decided it.
+pub struct Outcome {
+    pub reply: Reply,
+    pub asked: Instant,
+    pub answered: Instant,
+    /// An earlier try lost its connection, so it may have taken effect.
+    pub was_repeated: bool,
+}
+
+impl<'a> Router<'a> {
+    pub fn new(shared: &'a Shared) -> Self {
+        Self { shared, connections: HashMap::new(), homes: HashMap::new(), last_port: shared.ports[0] }
+    }
+
+    /// Tries until a node answers. An error that no fault explains fails the run.
+    pub fn call(&mut self, tag: &'static str, command: &str) -> Outcome {
+        let (asked, mut was_repeated, mut is_asking) = (Instant::now(), false, false);
+        let mut port = *self.homes.get(tag).unwrap_or(&self.last_port);
+        loop {
+            assert!(asked.elapsed() < PATIENCE, "no node answers {command}");
+            if std::mem::take(&mut is_asking) {
+                self.exchange(port, "ASKING");
+            }
+            let error = match self.exchange(port, command) {
+                Some(Reply::Error(error)) => error,
+                Some(reply) => return Outcome { reply, asked, answered: Instant::now(), was_repeated },
+                None => "LOST".into(),
+            };
+            match error.split([' ', ':']).collect::<Vec<_>>()[..] {
+                ["MOVED", .., home] => {
+                    port = home.parse().unwrap();
+                    self.homes.insert(tag, port);
+                }
+                ["ASK", .., host] => (port, is_asking) = (host.parse().unwrap(), true),
+                [code @ ("LOST" | "UNBLOCKED" | "CLUSTERDOWN" | "LOADING" | "TRYAGAIN"), ..] => {
+                    was_repeated |= code == "LOST";
+                    let ports = &self.shared.ports;
+                    port = ports[(ports.iter().position(|known| *known == port).unwrap() + 1) % ports.len()];
+                    std::thread::sleep(Duration::from_millis(10));
+                }
+                _ => panic!("{command}: {error}"),
+            }
+        }
+    }
+
+    /// Whether the replica has the last call's write.
+    pub fn confirm(&mut self) -> bool {
+        self.exchange(self.last_port, "WAIT 1 20") == Some(Reply::Int(1))
+    }
+
+    /// As a client that crashes.
+    pub fn hang_up(&mut self) {
+        self.connections.remove(&self.last_port);
+    }
+
+    fn exchange(&mut self, port: u16, command: &str) -> Option<Reply> {
+        self.last_port = port;
+        let client = match self.connections.entry(port) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(Client::connect(port).ok()?),
+        };
+        self.shared.commands.fetch_add(1, Relaxed);
+        let reply = client.try_send(command).ok().and_then(|()| client.try_receive().ok());
+        if reply.is_none() {
+            self.hang_up();
+        }
+        reply
+    }
+}
