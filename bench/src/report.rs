@@ -63,7 +63,7 @@ fn cost(metric: Metric, figures: &Figures) -> String {
 fn difference(metric: Metric, ours: &Figures, theirs: &Figures) -> (String, f64) {
     if metric == Metric::Memory {
         let extra = ours.costs[0] - theirs.costs[0];
-        return (format!("{extra:+.0} B"), extra);
+        return (format!("{extra:+.1} B"), extra);
     }
     let speeds = speeds(ours, theirs);
     let (lowest, highest) = (speeds.clone().fold(f64::MAX, f64::min), speeds.clone().fold(0.0, f64::max));

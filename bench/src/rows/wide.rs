@@ -125,6 +125,7 @@ fn filter_commands() -> Vec<(String, Vec<Side>)> {
             ("CBF.RESERVE 1k, DEL", vec![reserve("CBF.RESERVE small 0.01 1000")]),
             ("BF.SCANDUMP, LOADCHUNK 20k", beside_redisbloom(bloom(2 * FEW.keys, copy("BF")))),
             ("CF.SCANDUMP, LOADCHUNK 20k", beside_redisbloom(cuckoo(2 * FEW.keys, copy("CF")))),
+            ("CBF.SCANDUMP, LOADCHUNK 20k", vec![counting(2 * FEW.keys, copy("CBF"))]),
         ]
         .map(|(title, sides)| (title.to_owned(), sides)),
     );
