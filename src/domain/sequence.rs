@@ -3,6 +3,8 @@
 //! Numbers follow the clock, so they keep rising after a restart that kept no data, and they pass every
 //! number seen in loaded or replicated data, so they keep rising where the clock is behind.
 
+use std::time::Duration;
+
 use super::journal::Damaged;
 use super::time::Instant;
 
@@ -30,6 +32,13 @@ impl Sequence {
         self.observe(now.0.saturating_mul(PER_MS));
         self.last += 1;
         self.last
+    }
+
+    /// Follows the clock within its millisecond, for a key that moves to another node in less than that.
+    #[inline]
+    pub fn catch_up(&mut self, since_epoch: Duration) {
+        let within_second = u64::from(since_epoch.subsec_nanos()) / (1_000_000 / PER_MS);
+        self.observe(since_epoch.as_secs().saturating_mul(1_000 * PER_MS).saturating_add(within_second));
     }
 
     pub fn observe(&mut self, number: u64) {
@@ -60,6 +69,17 @@ mod tests {
         let mut old = Sequence::new();
         let last = (0..1_999).map(|_| old.next(NOW)).max();
         assert!(Some(Sequence::new().next(Instant(NOW.0 + 1))) > last);
+    }
+
+    #[test]
+    fn another_node_passes_a_number_of_the_same_millisecond() {
+        let grant_at = |micros| {
+            let mut numbers = Sequence::new();
+            numbers.catch_up(Duration::from_micros(NOW.0 * 1_000 + micros));
+            numbers.next(NOW)
+        };
+        assert!(grant_at(0) < grant_at(1));
+        assert!(grant_at(999) < Sequence::new().next(Instant(NOW.0 + 1)));
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::answer::{Answer, Status};
 use super::entry::{Written, commit};
 use super::groups::with_groups;
-use crate::commands::NUMBERS;
+use crate::commands::draw_numbers;
 use crate::domain::cache::{Entry, GroupAsk, Hindrance, Need, Reading, View};
 use crate::domain::queue::Ticket;
 use crate::domain::time::Millis;
@@ -55,7 +55,7 @@ pub fn bid<T>(
     let reading = Reading { key: &id, need, group, ticket, memory_full, term, now };
     let granted = with_groups(ctx, |groups| {
         reading.decide(entry, groups)?;
-        let lease = NUMBERS.with(ctx, |numbers| numbers.next(now));
+        let lease = draw_numbers(ctx, |numbers| numbers.next(now));
         let expiry =
             entry.keeping_removal(expiry, now, |entry| reading.grant(entry, groups, lease, request.lease));
         Ok((lease, expiry))

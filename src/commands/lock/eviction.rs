@@ -2,22 +2,23 @@
 //!
 //! A lock that leaves its key is copied, and if an `evicted` event for that key follows, it is put back
 //! before the next command. When nothing but locks is left to evict, that would spin for ever, so they are
-//! then set aside in a table that the lock commands consult.
+//! then set aside in a table that the lock commands consult, until there is room or they end.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::SEEKERS;
 use crate::counters::{LOCKS_RESTORED, LOCKS_SET_ASIDE};
 use crate::domain::key::{Db, KeyId};
-use crate::domain::lock::Lock;
+use crate::domain::lock::{Lock, Pressure};
 use crate::domain::time::{Instant, Millis};
 use crate::host::{Alarm, Ctx, Event, Global, OwnedStr, Str};
 
-/// A lock is set aside when it is evicted this often while no other kind of key is.
-const MOST_STRIKES: u8 = 8;
-
-/// The copy and the strikes are dropped after this long without a lock leaving its key.
+/// The pressure is over after this long without the eviction of a lock.
 const CALM: Millis = Millis(1_000);
+
+/// One timer looks after all the locks that are set aside. This is its pace, and the most that it brings back.
+const TIDY_EVERY: Millis = Millis(100);
+const TIDY_BATCH: usize = 1_000;
 
 struct Unlinked {
     key: KeyId,
@@ -27,7 +28,7 @@ struct Unlinked {
 
 struct Evictions {
     unlinked: Option<Unlinked>,
-    strikes: BTreeMap<KeyId, u8>,
+    pressure: Pressure,
     calm_at: Instant,
     alarm: Alarm,
     set_aside: BTreeMap<KeyId, Lock>,
@@ -37,7 +38,7 @@ struct Evictions {
 
 static EVICTIONS: Global<Evictions> = Global::new(Evictions {
     unlinked: None,
-    strikes: BTreeMap::new(),
+    pressure: Pressure::new(),
     calm_at: Instant::PAST,
     alarm: Alarm::new(),
     set_aside: BTreeMap::new(),
@@ -50,26 +51,41 @@ fn commands_so_far(ctx: &Ctx) -> u64 {
     ctx.server_statistic(c"stats", c"total_commands_processed")
 }
 
+fn has_room(ctx: &Ctx) -> bool {
+    ctx.memory_ratio() <= 1.0 || !ctx.may_evict()
+}
+
+/// Whether memory is full of locks. The server cannot tell, as it counts each one that it evicts as freed.
+#[inline]
+pub fn is_futile(ctx: &Ctx) -> bool {
+    EVICTIONS.with(ctx, |evictions| evictions.pressure.is_futile()) && !has_room(ctx)
+}
+
 pub fn note_unlinked(ctx: &Ctx, db: Db, name: &Str, lock: &Lock) {
     if ctx.now() < lock.last_end() && ctx.may_evict() && ctx.is_primary() {
         let (key, commands_before) = (KeyId::new(db, name.bytes()), commands_so_far(ctx));
         EVICTIONS.with(ctx, |evictions| {
             evictions.unlinked = Some(Unlinked { key, lock: lock.clone(), commands_before });
-            evictions.calm_at = ctx.now() + CALM;
+            evictions.alarm.ring_by(ctx, ctx.now() + TIDY_EVERY, || tidy);
         });
-        forget_when_calm(ctx);
     }
 }
 
-fn forget_when_calm(ctx: &Ctx) {
-    EVICTIONS.with(ctx, |evictions| {
-        if ctx.now() < evictions.calm_at {
-            evictions.alarm.ring_by(ctx, evictions.calm_at, || forget_when_calm);
-        } else {
-            evictions.unlinked = None;
-            evictions.strikes.clear();
+/// Forgets what is over, and has the locks that are set aside attended to once there is room.
+fn tidy(ctx: &Ctx) {
+    let (now, batch) = (ctx.now(), if has_room(ctx) { TIDY_BATCH } else { 0 });
+    let returning: Vec<_> = EVICTIONS.with(ctx, |evictions| {
+        evictions.unlinked = None;
+        evictions.set_aside.retain(|_, lock| lock.holders(now).next().is_some());
+        if evictions.calm_at <= now {
+            evictions.pressure.end_round();
         }
+        if now < evictions.calm_at || !evictions.set_aside.is_empty() {
+            evictions.alarm.ring_by(ctx, now + TIDY_EVERY, || tidy);
+        }
+        evictions.set_aside.keys().take(batch).cloned().collect()
     });
+    returning.iter().for_each(|key| SEEKERS.visit_by(ctx, key, Instant::PAST));
 }
 
 pub fn on_event(ctx: &Ctx, event: Event) {
@@ -96,20 +112,20 @@ fn evicted(ctx: &Ctx, name: &Str) {
     let is_this = |unlinked: &Unlinked| {
         unlinked.key == ctx.key_id(name) && unlinked.commands_before == commands_so_far(ctx)
     };
-    let Some(Unlinked { key, lock, .. }) = unlinked.filter(is_this) else {
-        return EVICTIONS.with(ctx, |evictions| evictions.strikes.clear());
+    let Some(Unlinked { key, mut lock, .. }) = unlinked.filter(is_this) else {
+        return EVICTIONS.with(ctx, |evictions| evictions.pressure.relieve(|| has_room(ctx)));
     };
-    SEEKERS.visit_by(ctx, &key, Instant::PAST);
     let is_struck_out = EVICTIONS.with(ctx, |evictions| {
-        let strikes = evictions.strikes.entry(key.clone()).or_default();
-        *strikes = strikes.saturating_add(1);
-        *strikes >= MOST_STRIKES
+        evictions.calm_at = ctx.now() + CALM;
+        evictions.pressure.strikes_out(&mut lock.strikes)
     });
     if is_struck_out {
         LOCKS_SET_ASIDE.add_one();
         EVICTIONS.with(ctx, |evictions| evictions.set_aside.insert(key, lock));
         return;
     }
+    // It will have no TTL, so from now on it needs a timer.
+    SEEKERS.visit_by(ctx, &key, Instant::PAST);
     ctx.after_eviction(move |ctx, may_replicate| {
         let name = OwnedStr::new(&key.name);
         put_back(ctx, &name, lock);
@@ -136,15 +152,27 @@ pub fn reconcile(ctx: &Ctx, name: &Str) {
         return;
     }
     let id = ctx.key_id(name);
-    // A write that took the name meanwhile has replaced the lock, as it would have under its key.
-    if let Some(lock) = EVICTIONS.with(ctx, |evictions| evictions.set_aside.remove(&id))
-        && !ctx.write(name).exists()
+    // While a `SET NX` has the name, the lock stays aside: its holder may well outlast that string.
+    if !ctx.write(name).exists()
+        && let Some(lock) = EVICTIONS.with(ctx, |evictions| evictions.set_aside.remove(&id))
     {
         put_back(ctx, name, lock);
     }
     if EVICTIONS.with(ctx, |evictions| evictions.unreplicated.remove(&id)) {
         ctx.write(name).replicate_whole::<Lock>();
     }
+}
+
+/// For a lock that is set aside and would only be evicted again: until when no waiter needs it back.
+pub fn stays_aside_until(ctx: &Ctx, name: &Str) -> Option<Instant> {
+    let until = read_set_aside(ctx, name, |lock| {
+        SEEKERS.with_line(ctx, name, |line| match line.queue.first() {
+            None => Instant::NEVER,
+            Some((_, first)) if lock.admits(first.request.mode) => Instant::PAST,
+            Some(_) => lock.next_due(),
+        })
+    });
+    until.filter(|until| ctx.now() < *until && !has_room(ctx))
 }
 
 pub fn read_set_aside<T>(ctx: &Ctx, name: &Str, read: impl FnOnce(&Lock) -> T) -> Option<T> {

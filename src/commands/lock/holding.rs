@@ -1,5 +1,6 @@
 //! Acquiring, releasing and renewing.
 
+use super::eviction;
 use super::turns::{Fence, SEEKERS, settle, take_turn};
 use crate::domain::key::Name;
 use crate::domain::lock::{Acquired, Ask, KeepAlive, Mode};
@@ -97,7 +98,7 @@ fn parse_ask(ctx: &Ctx, mut args: Args) -> Result<(Ask, Millis)> {
 fn acquire(ctx: &Ctx, mut args: Args) -> Result {
     let name = args.word("key")?;
     let (ask, max_wait) = parse_ask(ctx, args)?;
-    let memory_full = ctx.memory_full();
+    let memory_full = ctx.memory_full() || eviction::is_futile(ctx);
     let answer = take_turn(ctx, name, |turn, _| {
         match turn.acquire(&ask, ctx.new_ticket(), memory_full, || ctx.connection()) {
             Acquired::Fence(fence) => Some(Ok(Fence(Some(fence)))),

@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use super::eviction;
-use crate::commands::NUMBERS;
+use crate::commands::{NUMBERS, draw_numbers};
 use crate::counters::{LOCKS_GRANTED, LOCKS_REFUSED};
 use crate::domain::key::{Db, KeyId};
 use crate::domain::lock::{Ask, Cause, Lock, Turn};
@@ -78,7 +78,7 @@ pub fn take_turn<T>(
         Held::Nothing => (created.insert(Lock::default()), None),
     };
     let (result, outcome) = SEEKERS.with_line(ctx, name, |line| {
-        let done = NUMBERS.with(ctx, |fences| {
+        let done = draw_numbers(ctx, |fences| {
             let mut turn = Turn::begin(lock, &mut line.queue, fences, string.is_some(), now);
             (step(&mut turn, string), turn.finish())
         });
@@ -124,19 +124,17 @@ pub fn settle(ctx: &Ctx, name: &Str) {
 }
 
 fn attend(ctx: &Ctx, name: &Str) {
-    let (now, set_aside_due) = (ctx.now(), eviction::read_set_aside(ctx, name, Lock::next_due));
-    // Putting back a lock that nobody needs, while there is no room, would only have it evicted again.
-    let stays_aside = set_aside_due.is_some_and(|due| now < due)
-        && ctx.memory_ratio() >= 1.0
-        && SEEKERS.waiters(ctx, name) == 0;
-    if !stays_aside && ctx.may_write(name) {
+    if let Some(until) = eviction::stays_aside_until(ctx, name) {
+        return SEEKERS.visit_by(ctx, &ctx.key_id(name), until);
+    }
+    if ctx.may_write(name) {
         return settle(ctx, name);
     }
     SEEKERS.try_again(ctx, name);
     // A replica keeps its timers too, for the day that it is promoted.
     let due =
         ctx.read(name).get::<Lock>().ok().flatten().filter(|lock| lock.needs_tending()).map(Lock::next_due);
-    if let Some(due) = due.or(set_aside_due.and(Some(now))) {
-        SEEKERS.visit_by(ctx, &ctx.key_id(name), due.max(now + RETRY));
+    if let Some(due) = due {
+        SEEKERS.visit_by(ctx, &ctx.key_id(name), due.max(ctx.now() + RETRY));
     }
 }

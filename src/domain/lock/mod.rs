@@ -4,6 +4,7 @@
 mod holder;
 mod holders;
 mod latch;
+mod pressure;
 #[cfg(test)]
 mod simulation;
 mod state;
@@ -13,5 +14,6 @@ mod turn;
 
 pub use holder::{Ask, Holder, KeepAlive, Mode};
 pub use latch::Latch;
+pub use pressure::Pressure;
 pub use state::{Change, Lock};
 pub use turn::{Acquired, Cause, Outcome, Turn};

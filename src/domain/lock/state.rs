@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::holder::{Hold, Holder, Mode};
 use super::holders::Holders;
+use super::pressure::Strikes;
 use crate::domain::journal::{Damaged, Journaled};
 use crate::domain::sequence;
 use crate::domain::time::Instant;
@@ -14,6 +15,8 @@ pub struct Lock {
     /// The server evicted this lock once. Its key has had no TTL since, so that the `volatile-*` policies
     /// pass it over.
     pinned: bool,
+    /// Never stored.
+    pub strikes: Strikes,
     highest_fence: u64,
 }
 
@@ -76,7 +79,7 @@ impl Lock {
         self.holders.heap_bytes()
     }
 
-    pub(super) fn admits(&self, mode: Mode) -> bool {
+    pub fn admits(&self, mode: Mode) -> bool {
         let permits = mode.permits().into_iter().chain(self.holders.fewest_permits()).min();
         self.can_share(mode) && permits.is_none_or(|permits| self.len() < permits as usize)
     }
