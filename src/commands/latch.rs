@@ -3,7 +3,9 @@
 use crate::domain::key::Db;
 use crate::domain::lock::Latch;
 use crate::domain::time::Millis;
-use crate::host::{Access, Args, Command, Ctx, Flag, Kind, Nil, Param, Result, Str, Value, WaitingRoom};
+use crate::host::{
+    Access, Args, Command, Ctx, Error, Flag, Kind, Nil, Param, Result, Str, Value, WaitingRoom,
+};
 
 pub static KIND: Kind = Kind::journaled::<Latch>(c"cw-latch-");
 
@@ -99,11 +101,15 @@ fn set(ctx: &Ctx, mut args: Args) -> Result {
 
 fn down(ctx: &Ctx, mut args: Args) -> Result {
     let (name, token) = (args.word("key")?, args.bytes("token")?);
+    let memory_full = ctx.memory_full();
     let mut key = ctx.write(name);
     let Some(latch) = key.get_mut::<Latch>()? else {
         ctx.reply(Nil);
         return Ok(());
     };
+    if memory_full && latch.would_grow(token) {
+        return Err(Error::OUT_OF_MEMORY);
+    }
     let (change, left) = (latch.down(token), latch.left());
     if let Some(change) = change {
         key.replicate::<Latch>(&change, token);

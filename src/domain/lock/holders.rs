@@ -127,7 +127,9 @@ impl Holders {
         match self {
             Self::Single(_) => tokens,
             Self::Many(_) => {
-                size_of::<Crowd>() + self.len() * size_of::<(Holder, Name, Name, Instant)>() + 3 * tokens
+                // A B-tree's nodes have about a dozen slots, and may be half empty.
+                let slots = (2 * self.len()).max(12);
+                size_of::<Crowd>() + slots * size_of::<(Holder, Name, Name, Instant)>() + 3 * tokens
             }
         }
     }

@@ -38,6 +38,11 @@ impl Latch {
         self.counted.len()
     }
 
+    /// Whether counting this token would take memory. The last one frees it instead.
+    pub fn would_grow(&self, token: &[u8]) -> bool {
+        self.left > 1 && !self.counted.contains(token)
+    }
+
     /// Counts a token, unless it has counted or the latch is open.
     pub fn down(&mut self, token: &[u8]) -> Option<Change> {
         (self.left > 0 && !self.counted.contains(token)).then(|| {
