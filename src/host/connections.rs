@@ -15,7 +15,8 @@ impl Ctx {
             let id = api!(RedisModule_GetClientId)(self.raw);
             (id, api!(RedisModule_GetClientInfoById)(std::ptr::null_mut(), id) == API_OK)
         };
-        is_connected
+        // Valkey runs a script under its caller's id.
+        (is_connected && !self.is_in_script())
             .then(|| WATCHED.with(self, |watched| watched.entry(id).or_insert_with(Presence::open).clone()))
     }
 }

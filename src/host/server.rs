@@ -56,6 +56,10 @@ impl Ctx {
         !self.has_flag(raw::REDISMODULE_CTX_FLAGS_DENY_BLOCKING)
     }
 
+    pub(super) fn is_in_script(&self) -> bool {
+        self.has_flag(raw::REDISMODULE_CTX_FLAGS_LUA)
+    }
+
     pub(super) fn is_cluster(&self) -> bool {
         self.has_flag(raw::REDISMODULE_CTX_FLAGS_CLUSTER)
     }
