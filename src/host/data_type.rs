@@ -140,6 +140,20 @@ fn methods<T: Value>() -> RedisModuleTypeMethods {
     }
 }
 
+/// The server is in the middle of a key's change, so opening one could reach the value a second time.
+///
+/// # Safety
+/// The caller must hold the server's global lock.
+unsafe fn enter_without_keys<R>(callback: impl FnOnce(&Ctx) -> R) -> Option<R> {
+    // SAFETY: as the caller promised.
+    unsafe {
+        Ctx::enter_detached(|ctx| {
+            ctx.has_open_key.set(true);
+            callback(ctx)
+        })
+    }
+}
+
 fn into_raw<T>(value: Option<T>) -> *mut c_void {
     value.map_or(null_mut(), |value| Box::into_raw(Box::new(value)).cast())
 }
@@ -150,7 +164,7 @@ unsafe extern "C" fn load<T: Value>(io: *mut RedisModuleIO, version: c_int) -> *
         let name = api!(RedisModule_GetKeyNameFromIO)(io);
         let (db, name) =
             (api!(RedisModule_GetDbIdFromIO)(io), (!name.is_null()).then(|| Str::from_raw(name)));
-        Ctx::enter_detached(|ctx| {
+        enter_without_keys(|ctx| {
             let version =
                 u8::try_from(version).ok().filter(|version| (1..=T::kind().version).contains(version));
             let version = version.ok_or(Damaged("its format version is unknown to this release"));
@@ -226,7 +240,7 @@ unsafe extern "C" fn unlink<T: Value>(key: *mut RedisModuleKeyOptCtx, value: *co
     unsafe {
         let (db, name) =
             (api!(RedisModule_GetDbIdFromOptCtx)(key), api!(RedisModule_GetKeyNameFromOptCtx)(key));
-        Ctx::enter_detached(|ctx| (*value.cast::<T>().cast_mut()).unlinked(ctx, db, Str::from_raw(name)));
+        enter_without_keys(|ctx| (*value.cast::<T>().cast_mut()).unlinked(ctx, db, Str::from_raw(name)));
     }
 }
 
@@ -235,7 +249,7 @@ unsafe extern "C" fn copy<T: Value>(key: *mut RedisModuleKeyOptCtx, value: *cons
     let copied = unsafe {
         let (db, name) =
             (api!(RedisModule_GetToDbIdFromOptCtx)(key), api!(RedisModule_GetToKeyNameFromOptCtx)(key));
-        Ctx::enter_detached(|ctx| {
+        enter_without_keys(|ctx| {
             (*value.cast::<T>()).copy(ctx).inspect(|copy| copy.arrived(ctx, db, Str::from_raw(name)))
         })
     };

@@ -136,7 +136,7 @@ impl<'a> Key<'a> {
         let (ctx, name) = (self.ctx, self.name);
         // SAFETY: the key is open to write, and taking `self` ended every borrow of its value.
         unsafe { api!(RedisModule_DeleteKey)(self.raw) };
-        ctx.replicate(c"DEL", name, &[]);
+        ctx.replicate_removal(name);
         self.changed(events);
         notify(ctx, raw::REDISMODULE_NOTIFY_GENERIC, c"del", name);
     }

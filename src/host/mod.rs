@@ -51,7 +51,7 @@ pub use key::{Held, Key};
 pub use load::Module;
 #[doc(hidden)]
 pub use load::on_load;
-pub use params::{Access, Param, Shape};
+pub use params::{Access, Param, Shape, locate_keys};
 pub use replication::APPLY;
 pub use reply::{Bulk, Error, Nil, OK, Reply, Result, Simple, printable};
 pub use room::{Line, Room, Waiter, WaitingRoom};

@@ -140,7 +140,7 @@ pub(super) fn find_option(
 
 /// Reports the keys of a command that has one inside an option, by their index in `words`. The server's
 /// own keyword search cannot: Cluster ignores it on some servers, and it takes a value for the keyword.
-pub(super) fn locate_keys(
+pub fn locate_keys(
     params: &'static [Param],
     words: &[&impl AsRef<[u8]>],
     mut found: impl FnMut(usize, Access),

@@ -24,6 +24,17 @@ pub const APPLY: Command = Command {
 impl Ctx {
     /// Replicates a command on one key, with up to three more arguments.
     pub fn replicate(&self, command: &CStr, key: &Str, arguments: &[&[u8]]) {
+        assert!(self.try_replicate(command, key, arguments), "cannot replicate {command:?}; was it renamed?");
+    }
+
+    /// Guides to hardening a server have it rename DEL, but not UNLINK.
+    pub(super) fn replicate_removal(&self, key: &Str) {
+        if !self.try_replicate(c"DEL", key, &[]) {
+            self.replicate(c"UNLINK", key, &[]);
+        }
+    }
+
+    fn try_replicate(&self, command: &CStr, key: &Str, arguments: &[&[u8]]) -> bool {
         let format = [c"s", c"sb", c"sbb", c"sbbb"][arguments.len()];
         let [a, b, c] = std::array::from_fn(|index| arguments.get(index).copied().unwrap_or_default());
         // SAFETY: `s` takes a string, each `b` takes a pointer and a length, and C ignores spare arguments.
@@ -43,7 +54,7 @@ impl Ctx {
                 c.len(),
             )
         };
-        assert!(status == API_OK, "cannot replicate {command:?}; was it renamed?");
+        status == API_OK
     }
 
     /// Replicates a command whose arguments are all the server's strings, which are not copied.
