@@ -3,6 +3,7 @@
 //! `CACHEWALL_SERVER` names the server binary (default: `redis-server` on the PATH), and `CACHEWALL_MODULE`
 //! the module (default: the one that Cargo built with these tests).
 
+mod bad_input;
 mod cache;
 mod cluster;
 mod command_table;
@@ -11,7 +12,10 @@ mod filter;
 mod first_steps;
 mod manual;
 mod rate;
+mod sameness;
 mod scripts;
+mod server_features;
 mod settings;
 mod soak;
+mod stored_data;
 pub mod support;

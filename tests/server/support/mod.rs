@@ -1,20 +1,26 @@
 //! Servers, clients and waiting, for all tests.
 
+pub mod calls;
 mod client;
 mod cluster;
 mod reply;
 mod scene;
 mod sentinel;
 mod server;
+mod specimens;
+mod stored;
 
 use std::time::{Duration, Instant};
 
+pub use calls::Call;
 pub use client::{Client, Words};
 pub use cluster::{Cluster, Move, Routed};
 pub use reply::{Read, Reply};
 pub use scene::Scene;
 pub use sentinel::Sentinel;
 pub use server::{Server, free_port, module_path, server_binary};
+pub use specimens::SPECIMENS;
+pub use stored::parse_calls;
 
 /// How long anything may take before a test gives up. It is generous because machines are busy.
 pub const PATIENCE: Duration = Duration::from_secs(60);
