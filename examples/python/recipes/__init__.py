@@ -1,0 +1,1 @@
+"""Recipes built on cachewall.py. docs/recipes.md explains them."""
