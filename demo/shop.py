@@ -1,0 +1,71 @@
+"""The shop's database: SQLite behind a few connections, with a slowed query."""
+
+import asyncio
+import sqlite3
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+PRODUCTS = range(1, 501)
+CONNECTIONS = 8
+QUERY_MS = 40
+
+
+class Shop:
+    def __init__(self, file: Path) -> None:
+        self.queries = self.peak = self._at_once = 0
+        self.prices = dict.fromkeys(PRODUCTS, 100)
+        """What is committed, to judge the answers by."""
+        self.was_read: defaultdict[int, asyncio.Event] = defaultdict(asyncio.Event)
+        self._file = file
+        self._pool = ThreadPoolExecutor(CONNECTIONS)
+        self._writer = sqlite3.connect(file)
+        self._writer.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;"
+            "CREATE TABLE products (id INTEGER PRIMARY KEY, price INTEGER NOT NULL)"
+        )
+        with self._writer:
+            self._writer.executemany("INSERT INTO products VALUES (?, ?)", self.prices.items())
+
+    async def price(self, product: int) -> bytes | None:
+        loop, was_read = asyncio.get_running_loop(), self.was_read[product]
+
+        def slowly(price: int | None) -> int | None:
+            loop.call_soon_threadsafe(was_read.set)
+            time.sleep(QUERY_MS / 1000)
+            return price
+
+        def query() -> bytes | None:
+            with closing(sqlite3.connect(self._file)) as connection:
+                connection.create_function("slowly", 1, slowly)
+                rows = connection.execute("SELECT slowly(max(price)) FROM products WHERE id = ?", [product])
+                (price,) = rows.fetchone()
+            return None if price is None else b"%d" % price
+
+        self.queries += 1
+        self._at_once += 1
+        self.peak = max(self.peak, self._at_once)
+        try:
+            return await loop.run_in_executor(self._pool, query)
+        finally:
+            self._at_once -= 1
+
+    def raise_price(self, product: int) -> None:
+        with self._writer:
+            self._writer.execute("UPDATE products SET price = price + 1 WHERE id = ?", [product])
+        self.prices[product] += 1
+
+    async def await_open_inserts(self) -> None:
+        self._writer.executescript("BEGIN IMMEDIATE; COMMIT")
+
+    async def ids(self, bucket: int, buckets: int) -> AsyncIterator[list[int]]:
+        rows = self._writer.execute("SELECT id FROM products WHERE id % ? = ?", [buckets, bucket])
+        while batch := rows.fetchmany(1000):
+            yield [product for (product,) in batch]
+
+    def close(self) -> None:
+        self._pool.shutdown()
+        self._writer.close()
