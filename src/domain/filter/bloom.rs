@@ -70,15 +70,23 @@ struct Layer {
     strength: Strength,
 }
 
+/// Whether all the item's bits in its `step`th line are set.
+#[inline(always)]
+fn has_bits(geometry: Geometry, table: &Table, hash: Hash, step: u32) -> bool {
+    let (line, pattern) = geometry.locate(hash, step);
+    let bits = table.0[line].0.view_bits::<Lsb0>();
+    // No early exit: each bit is a coin toss, and a wrong guess costs more than reading them all.
+    geometry.cells(&BITS, pattern).fold(true, |all, bit| all & bits[bit])
+}
+
 impl Layer {
     #[inline]
     fn contains(&self, table: &Table, hash: Hash) -> bool {
-        (0..self.geometry.lines_per_item).all(|step| {
-            let (line, pattern) = self.geometry.locate(hash, step);
-            let bits = table.0[line].0.view_bits::<Lsb0>();
-            // No early exit: each bit is a coin toss, and a wrong guess costs more than reading them all.
-            self.geometry.cells(&BITS, pattern).fold(true, |all, bit| all & bits[bit])
-        })
+        // The first four bits turn away 15 of 16 absent items. They lie alike in every layer's line, so with
+        // their number fixed they are worked out once for all layers.
+        let glance = Geometry { probes: 4, ..self.geometry };
+        (self.geometry.probes < glance.probes || has_bits(glance, table, hash, 0))
+            && (0..self.geometry.lines_per_item).all(|step| has_bits(self.geometry, table, hash, step))
     }
 
     #[inline]
@@ -180,7 +188,7 @@ impl Filter for Bloom {
     }
 
     /// The first line in every layer, and the others only in the newest, where adds go.
-    #[inline]
+    #[inline(always)]
     fn prefetch(&self, hash: Hash) {
         for (layer, table) in self.layers.iter().zip(&self.tables) {
             prefetch_index(&table.0, layer.geometry.locate(hash, 0).0);

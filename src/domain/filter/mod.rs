@@ -18,6 +18,7 @@ mod tests;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use smallvec::SmallVec;
 
 pub use hash::Hash;
 pub use sizing::{MIN_RATE, Strength};
@@ -28,7 +29,7 @@ pub const MAX_CAPACITY: u64 = 1 << 30;
 /// The most that each new table can be larger than the one before.
 pub const MAX_EXPANSION: u16 = 1 << 15;
 /// Items whose cache lines are asked for together, before any of them is read.
-const BATCH: usize = 32;
+const BATCH: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -124,25 +125,27 @@ pub trait Deletable: Filter {
 /// within each call, which leaves the caller free to change it.
 pub struct Lookahead<I> {
     items: I,
-    hashes: [Hash; BATCH],
-    ready: std::ops::Range<usize>,
+    batch: SmallVec<[Hash; BATCH]>,
+    yielded: usize,
 }
 
 impl<'a, I: Iterator<Item = &'a [u8]>> Lookahead<I> {
+    #[inline]
     pub fn new(items: I) -> Self {
-        Self { items, hashes: [Hash::default(); BATCH], ready: 0..0 }
+        Self { items, batch: SmallVec::new(), yielded: 0 }
     }
 
     #[inline]
     pub fn next(&mut self, filter: &impl Filter) -> Option<Hash> {
-        if self.ready.is_empty() {
-            self.ready = 0..0;
-            for (hash, item) in self.hashes.iter_mut().zip(&mut self.items) {
-                *hash = filter.hash(item);
-                filter.prefetch(*hash);
-                self.ready.end += 1;
-            }
+        if self.yielded == self.batch.len() {
+            self.yielded = 0;
+            self.batch.clear();
+            self.batch.extend(self.items.by_ref().take(BATCH).map(|item| filter.hash(item)));
+            // In a loop of their own: the CPU overlaps page-table walks only for prefetches that are close together.
+            self.batch.iter().for_each(|&hash| filter.prefetch(hash));
         }
-        self.ready.next().map(|at| self.hashes[at])
+        let hash = *self.batch.get(self.yielded)?;
+        self.yielded += 1;
+        Some(hash)
     }
 }

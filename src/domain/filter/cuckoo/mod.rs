@@ -279,7 +279,7 @@ impl Filter for Cuckoo {
         &self.tables
     }
 
-    #[inline]
+    #[inline(always)]
     fn prefetch(&self, hash: Hash) {
         let entry = self.entry(hash);
         self.newest_first().for_each(|(layout, table)| layout.prefetch(table, entry));
