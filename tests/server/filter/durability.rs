@@ -131,3 +131,19 @@ fn each_filter_has_its_own_seed() {
         assert_ne!(kind.dump(&mut client, "a")[1].1[9..100], kind.dump(&mut client, "b")[1].1[9..100]);
     }
 }
+
+/// DUMP payloads of format version 1, from Redis 7.0, each holding the ids below 300.
+#[test]
+fn filters_stored_by_the_first_release_load() {
+    let server = Server::start();
+    let mut client = server.client();
+    for (kind, payload) in [
+        (BLOOM, &include_bytes!("../../fixtures/bf-v1.dump")[..]),
+        (CUCKOO, include_bytes!("../../fixtures/cf-v1.dump")),
+        (COUNTING, include_bytes!("../../fixtures/cbf-v1.dump")),
+    ] {
+        assert_eq!(restore(&mut client, kind.0, payload), "OK");
+        assert!(kind.has_all(&mut client, kind.0, 0..300) && !kind.has_all(&mut client, kind.0, 300..310));
+    }
+    assert_eq!(client.call("CF.COUNT CF 7"), 4);
+}

@@ -1,4 +1,4 @@
-//! Error rates and sizes. `--nocapture` prints the figures that docs/filters.md quotes.
+//! Error rates and sizes. `--nocapture` prints the figures.
 
 use super::*;
 
