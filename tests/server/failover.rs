@@ -36,8 +36,7 @@ fn sentinel_replaces_a_dead_primary() {
     let scene = Scene::set_up(&primary);
     replica.catch_up_with(&primary);
     primary.kill();
-    sentinel.lose_patience();
-    sentinel.await_primary(&replica);
+    sentinel.await_failover();
     scene.assert_carried_on(&replica);
 
     primary.restart();
@@ -53,7 +52,6 @@ fn sentinel_demotes_a_live_primary() {
     let scene = Scene::set_up(&primary);
     replica.catch_up_with(&primary);
     sentinel.fail_over();
-    sentinel.await_primary(&replica);
     await_role(&primary, "slave");
     scene.assert_carried_on(&replica);
     assert_same(&replica, &primary);

@@ -9,6 +9,9 @@ use crate::support::{Cluster, Move};
 /// The first shard's nodes are never killed, so whatever they leak adds up.
 pub const SPARED: [usize; 2] = [0, 3];
 
+/// How long a fault stays in each of its halfway states, so that the load meets them.
+const LINGER: Duration = Duration::from_millis(100);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
     Failover,
@@ -45,7 +48,14 @@ impl Troubles {
         let (primary, replica) = pair(cluster, if is_kill { 1 + round % 2 } else { round % 3 });
         match fault {
             Fault::Failover => cluster.promote(replica, ""),
-            Fault::ClassicMove => cluster.move_slot(next_move(cluster, round)),
+            Fault::ClassicMove => {
+                let slot = next_move(cluster, round);
+                cluster.open_slot(slot);
+                std::thread::sleep(LINGER);
+                cluster.migrate_keys(slot);
+                std::thread::sleep(LINGER);
+                cluster.close_slot(slot);
+            }
             Fault::AtomicMove => cluster.move_slot_atomically(next_move(cluster, round + 1)),
             Fault::DropConnections => _ = cluster.client(primary).ok("CLIENT KILL TYPE normal"),
             Fault::PauseWrites => _ = cluster.client(primary).ok("CLIENT PAUSE 300 WRITE"),
@@ -55,7 +65,7 @@ impl Troubles {
                 let mut cut_off = cluster.client(replica);
                 cut_off.ok("CONFIG SET masteruser nobody masterauth wrong");
                 cut_off.ok("CLIENT KILL TYPE master");
-                std::thread::sleep(Duration::from_millis(100));
+                std::thread::sleep(LINGER);
                 cluster.nodes[primary].kill();
                 cut_off.ok(["CONFIG", "SET", "masteruser", "", "masterauth", ""]);
                 cluster.promote(replica, "FORCE");

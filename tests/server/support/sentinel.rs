@@ -14,7 +14,7 @@ pub struct Sentinel {
 }
 
 impl Sentinel {
-    /// Returns once it knows of a replica. It fails over only when told to.
+    /// Returns once it knows of a replica. It is too patient to fail over unasked.
     pub fn watch(primary: &Server) -> Self {
         let (folder, port) = (TempDir::new().unwrap(), free_port());
         let config = folder.path().join("sentinel.conf");
@@ -32,22 +32,27 @@ impl Sentinel {
         sentinel
     }
 
+    /// Returns once the replica is promoted. On a busy machine an attempt can be refused or given up.
     pub fn fail_over(&self) {
         let mut client = self.client();
-        wait_until("the Sentinel starts a failover", || !client.call("SENTINEL FAILOVER main").is_error());
-    }
-
-    /// From now on, it fails over by itself as soon as the primary is silent.
-    pub fn lose_patience(&self) {
-        self.client().ok("SENTINEL SET main down-after-milliseconds 500");
-    }
-
-    /// Waits until it sends clients to this server.
-    pub fn await_primary(&self, server: &Server) {
-        let (mut client, port) = (self.client(), server.port.to_string());
-        wait_until("the Sentinel names the new primary", || {
-            client.ok("SENTINEL GET-MASTER-ADDR-BY-NAME main").items()[1] == port.as_str()
+        wait_until("the Sentinel promotes the replica", || {
+            let is_promoted = self.has_promoted();
+            if !is_promoted {
+                client.call("SENTINEL FAILOVER main");
+            }
+            is_promoted
         });
+    }
+
+    /// Lets it notice by itself that the primary is dead, and returns once the replica is promoted.
+    pub fn await_failover(&self) {
+        self.client().ok("SENTINEL SET main down-after-milliseconds 500");
+        wait_until("the Sentinel promotes the replica", || self.has_promoted());
+        self.client().ok("SENTINEL SET main down-after-milliseconds 60000");
+    }
+
+    fn has_promoted(&self) -> bool {
+        self.log().contains("+promoted-slave")
     }
 
     fn client(&self) -> Client {
