@@ -98,7 +98,6 @@ fn locks_work_on_both_sides_of_an_open_slot() {
 
 /// A released lock has no key to carry its fence along, so only the clock orders the two nodes' numbers.
 #[test]
-#[ignore = "numbers follow the clock only to the millisecond"]
 fn numbers_rise_when_the_next_grant_is_on_the_importing_node() {
     let cluster = Cluster::start();
     let slot = cluster.next_move("{a}");
