@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from redis.asyncio import RedisCluster
@@ -29,6 +30,7 @@ async def refresh_hot_keys(
     count: int = 50,
 ) -> None:
     """Call it at least twice every `within_ms`, from any number of processes."""
+    cache = replace(cache)  # A copy, so that `drain` waits only for these refreshes.
     for name, rate in await hot_keys(cache.redis, count):
         if rate < min_reads_per_s or not name.startswith(prefix.encode()):
             continue

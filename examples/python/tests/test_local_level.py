@@ -86,3 +86,18 @@ async def test_only_the_recent_keys_with_the_prefix_are_kept(level, nodes):
     for _ in range(2):
         await level.get_or_load("other", Query(b"row"))
     assert [await is_local(level, nodes, key) for key in ("p:1", "p:2", "other")] == [True, False, False]
+
+
+async def test_a_quiet_connection_is_kept_and_a_dead_one_is_noticed(cache, nodes):
+    level, admin = local_level.LocalLevel(cache, "p:"), nodes[0].admin
+    connection = Connection(host=HOST, port=nodes[0].port, protocol=2, socket_timeout=1)
+    listening = asyncio.create_task(level.listen(connection))
+    await until(lambda: level.is_listening)
+    await keep(level, nodes, "p:1", b"row")
+    pings = calls_of("ping", nodes)
+    await until(lambda: calls_of("ping", nodes) > pings)
+    assert await is_local(level, nodes, "p:1")
+    admin.client_pause(60_000)
+    await until(lambda: not level.is_listening)
+    listening.cancel()
+    await asyncio.wait([listening])
