@@ -46,12 +46,15 @@ class LocalLevel:
 
     async def listen(self, connection: Connection) -> None:
         """`connection` is one of its own to the same server, made with `protocol=2`."""
+        task = asyncio.current_task()
+        assert task
         while True:
             try:
                 await self._subscribe(connection)
                 self.is_listening = True
-                while True:
+                while not task.cancelling():  # As in `call`, a send may have swallowed the cancel.
                     await self._take_news(connection)
+                raise asyncio.CancelledError
             except RedisError as error:
                 log.warning("the in-process level is off: %s", error)
             finally:

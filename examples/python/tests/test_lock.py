@@ -3,7 +3,7 @@ import asyncio
 import pytest
 from redis.asyncio import Redis
 
-from cachewall import LockBusyError, LockLostError, lock
+from cachewall import LockBusyError, LockLostError, call, lock
 from servers import HOST
 from support import PATIENCE_S, until
 
@@ -40,7 +40,7 @@ async def test_the_works_own_timeout_passes_through_and_releases(redis):
 
 
 async def test_a_cancelled_holder_releases(redis):
-    holding = asyncio.create_task(hold_for_long(redis, redis.ping))
+    holding = asyncio.create_task(hold_for_long(redis, lambda: call(redis, "PING")))
     await until(lambda: redis.exists("job"))
     holding.cancel()
     await asyncio.wait([holding])
