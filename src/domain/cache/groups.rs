@@ -49,7 +49,8 @@ pub struct Group {
     pub max_loads: usize,
     rule: Option<BreakerRule>,
     breaker: Breaker,
-    places: BTreeMap<KeyId, u8>,
+    /// The keys are behind pointers because a map has room for eleven, even in a group that is used once.
+    places: BTreeMap<Rc<KeyId>, u8>,
     /// Each key stands here once, with the ticket and the limit of its oldest waiter.
     queue: BTreeMap<Ticket, (KeyId, usize)>,
     last_used: Instant,
@@ -78,7 +79,7 @@ impl Group {
 #[derive(Debug)]
 struct Load {
     group: GroupName,
-    key: KeyId,
+    key: Rc<KeyId>,
     /// False once the lease ran out. The load is then remembered a while, as its success still counts.
     has_place: bool,
     due: Instant,
@@ -158,8 +159,9 @@ impl Groups {
         }
         group.running += 1;
         group.loads += 1;
+        let key = Rc::new(key.clone());
         *group.places.entry(key.clone()).or_default() += 1;
-        self.loads.insert(lease, Load { group: name, key: key.clone(), has_place: true, due: until });
+        self.loads.insert(lease, Load { group: name, key, has_place: true, due: until });
         self.agenda.insert((until, Due::Load(lease)));
     }
 
@@ -184,7 +186,7 @@ impl Groups {
 
     /// Takes note that the holder of `lease` is done with `key`, whether or not the lease still counted.
     pub fn end(&mut self, lease: u64, key: &KeyId, ending: Ending, now: Instant) {
-        if self.loads.get(&lease).is_some_and(|load| load.key == *key)
+        if self.loads.get(&lease).is_some_and(|load| *load.key == *key)
             && let Some(load) = self.loads.remove(&lease)
         {
             self.agenda.remove(&(load.due, Due::Load(lease)));
@@ -236,7 +238,7 @@ impl Groups {
                 _ => drop(group.places.remove(&load.key)),
             }
             group.wake_next(&mut self.woken);
-            self.woken.push(load.key.clone());
+            self.woken.push(KeyId::clone(&load.key));
         }
         match ending {
             Ending::Success => group.breaker = Breaker::default(),
@@ -245,8 +247,8 @@ impl Groups {
                 group.failures += 1;
                 let is_new = group.breaker.fail(&load.key, now);
                 if is_new && group.rule.is_some_and(|rule| rule.failures == group.breaker.failed_keys()) {
-                    self.woken
-                        .extend(group.queue.values().map(|(key, _)| key).chain(group.places.keys()).cloned());
+                    let queued = group.queue.values().map(|(key, _)| key);
+                    self.woken.extend(queued.chain(group.places.keys().map(Rc::as_ref)).cloned());
                 }
             }
         }
