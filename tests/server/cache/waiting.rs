@@ -4,6 +4,8 @@ use super::*;
 
 #[test]
 fn one_fill_answers_1000_parked_readers() {
+    // Many systems allow a process 1,024 open files until it asks for more.
+    rlimit::increase_nofile_limit(10_000).unwrap();
     let server = Server::start();
     let client = &mut server.client();
     let lease = lease(client, "k");
