@@ -10,6 +10,8 @@ mod command_table;
 mod failover;
 mod filter;
 mod first_steps;
+mod latch;
+mod lock;
 mod manual;
 mod rate;
 mod sameness;
