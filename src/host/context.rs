@@ -31,6 +31,8 @@ pub enum Level {
 pub struct Ctx {
     pub(super) raw: *mut RedisModuleCtx,
     pub(super) has_open_key: Cell<bool>,
+    /// As opposed to a timer or an event.
+    pub(super) is_command: Cell<bool>,
     clock: OnceCell<Duration>,
 }
 
@@ -41,7 +43,14 @@ impl Ctx {
     /// The server must have passed `raw` to the callback that is now running.
     #[inline]
     pub(super) unsafe fn enter<R>(raw: *mut RedisModuleCtx, callback: impl FnOnce(&Self) -> R) -> Option<R> {
-        shielded(|| callback(&Self { raw, has_open_key: Cell::new(false), clock: OnceCell::new() }))
+        shielded(|| {
+            callback(&Self {
+                raw,
+                has_open_key: Cell::new(false),
+                is_command: Cell::new(false),
+                clock: OnceCell::new(),
+            })
+        })
     }
 
     /// Like `enter`, with a context that has no client and must not write.

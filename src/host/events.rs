@@ -6,7 +6,7 @@ use std::ffi::{c_char, c_int, c_void};
 use redis_module::raw::{self, RedisModuleCtx, RedisModuleEvent, RedisModuleString};
 
 use super::load::module;
-use super::{API_OK, Ctx, Error, Global, Result, Str, connections, server};
+use super::{API_OK, Ctx, Error, Global, Result, Str, audience, connections, server};
 use crate::domain::key::Db;
 
 /// The context that comes with these must not write, except through [`Ctx::after_eviction`].
@@ -68,6 +68,8 @@ pub(super) fn subscribe(ctx: &Ctx) -> Result {
         raw::REDISMODULE_EVENT_SWAPDB,
         raw::REDISMODULE_EVENT_CLIENT_CHANGE,
         raw::REDISMODULE_EVENT_CONFIG,
+        raw::REDISMODULE_EVENT_FORK_CHILD,
+        raw::REDISMODULE_EVENT_CRON_LOOP,
     ];
     // SAFETY: the context is that of the load.
     let is_subscribed = unsafe {
@@ -86,6 +88,10 @@ unsafe extern "C" fn on_event(
     subevent: u64,
     data: *mut c_void,
 ) {
+    if event.id != raw::REDISMODULE_EVENT_CLIENT_CHANGE {
+        // SAFETY: the server passes its context.
+        unsafe { Ctx::enter(raw, audience::forget) };
+    }
     // SAFETY: the server passes its context, and `data` is the structure that belongs to the event.
     unsafe {
         Ctx::enter(raw, |ctx| match (event.id, subevent) {

@@ -18,6 +18,7 @@ macro_rules! api {
 #[cfg(not(any(test, fuzzing)))]
 mod allocator;
 mod args;
+mod audience;
 mod blocked;
 mod command;
 mod config;

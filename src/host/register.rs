@@ -100,6 +100,7 @@ unsafe extern "C" fn entry<const SLOT: usize>(
 #[inline(never)]
 unsafe fn dispatch(slot: usize, raw: *mut RedisModuleCtx, words: &[&Str]) -> c_int {
     let run = |ctx: &Ctx| {
+        ctx.is_command.set(true);
         let (command, locates_keys) = SLOTS.get().expect("commands are registered before they run")[slot];
         // SAFETY: the context is live.
         if locates_keys && unsafe { api!(RedisModule_IsKeysPositionRequest)(raw) } != 0 {

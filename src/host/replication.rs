@@ -2,9 +2,13 @@
 
 use std::ffi::CStr;
 
+use smallvec::SmallVec;
+
+use super::audience;
 use super::load::module;
 use super::{
-    API_OK, Access, Args, Command, Ctx, Flag, Held, Key, OK, Param, Result, Source, Stored, Str, Value,
+    API_OK, Access, Args, Command, Ctx, Flag, Held, Key, OK, OwnedStr, Param, Result, Source, Stored, Str,
+    Value,
 };
 use crate::domain::journal::{self, Damaged, Envelope, Journaled};
 
@@ -22,54 +26,19 @@ pub const APPLY: Command = Command {
 };
 
 impl Ctx {
-    /// Replicates a command on one key, with up to three more arguments.
+    /// Replicates a command on one key.
     pub fn replicate(&self, command: &CStr, key: &Str, arguments: &[&[u8]]) {
-        assert!(self.try_replicate(command, key, arguments), "cannot replicate {command:?}; was it renamed?");
-    }
-
-    /// Guides to hardening a server have it rename DEL, but not UNLINK.
-    pub(super) fn replicate_removal(&self, key: &Str) {
-        if !self.try_replicate(c"DEL", key, &[]) {
-            self.replicate(c"UNLINK", key, &[]);
-        }
-    }
-
-    fn try_replicate(&self, command: &CStr, key: &Str, arguments: &[&[u8]]) -> bool {
-        let format = [c"s", c"sb", c"sbb", c"sbbb"][arguments.len()];
-        let [a, b, c] = std::array::from_fn(|index| arguments.get(index).copied().unwrap_or_default());
-        // SAFETY: `s` takes a string, each `b` takes a pointer and a length, and C ignores spare arguments.
-        let status = unsafe {
-            let replicate = api!(RedisModule_Replicate);
-            let (command, format) = (command.as_ptr(), format.as_ptr());
-            replicate(
-                self.raw,
-                command,
-                format,
-                key.raw(),
-                a.as_ptr(),
-                a.len(),
-                b.as_ptr(),
-                b.len(),
-                c.as_ptr(),
-                c.len(),
-            )
-        };
-        status == API_OK
+        self.if_heard(|| {
+            let owned: SmallVec<[_; 2]> = arguments.iter().map(|bytes| OwnedStr::new(bytes)).collect();
+            let words: SmallVec<[_; 3]> = [key].into_iter().chain(owned.iter().map(|word| &**word)).collect();
+            self.propagate(command, &words)
+        });
     }
 
     /// Replicates a command whose arguments are all the server's strings, which are not copied.
+    #[inline]
     pub fn replicate_words(&self, command: &CStr, words: &[&Str]) {
-        // SAFETY: `v` takes an array of strings and its length.
-        let status = unsafe {
-            api!(RedisModule_Replicate)(
-                self.raw,
-                command.as_ptr(),
-                c"v".as_ptr(),
-                words.as_ptr(),
-                words.len(),
-            )
-        };
-        assert!(status == API_OK, "cannot replicate {command:?}; was it renamed?");
+        self.if_heard(|| self.propagate(command, words));
     }
 
     /// Replicates the running command as it was called.
@@ -77,16 +46,43 @@ impl Ctx {
         // SAFETY: the context is live.
         unsafe { api!(RedisModule_ReplicateVerbatim)(self.raw) };
     }
+
+    /// Guides to hardening a server have it rename DEL, but not UNLINK.
+    pub(super) fn replicate_removal(&self, key: &Str) {
+        self.if_heard(|| self.propagate(c"DEL", &[key]) || self.propagate(c"UNLINK", &[key]));
+    }
+
+    #[inline]
+    fn if_heard(&self, propagate: impl FnOnce() -> bool) {
+        if self.is_command.get() && !audience::may_exist(self) {
+            // It goes nowhere, but counts the write toward the next save.
+            self.replicate_verbatim();
+        } else {
+            assert!(propagate(), "a command that cachewall replicates has been renamed");
+        }
+    }
+
+    /// False if the server has no such command.
+    fn propagate(&self, command: &CStr, words: &[&Str]) -> bool {
+        let (command, format) = (command.as_ptr(), c"v".as_ptr());
+        // SAFETY: `v` takes an array of strings and its length.
+        unsafe {
+            api!(RedisModule_Replicate)(self.raw, command, format, words.as_ptr(), words.len()) == API_OK
+        }
+    }
 }
 
 impl Key<'_> {
     /// Replicates one change of the key's value, with the expiry that the key has now.
+    #[inline]
     pub fn replicate<T: Journaled>(&self, change: &T::Change, bytes: &[u8]) {
-        self.ctx().replicate(
-            APPLY_NAME,
-            self.name(),
-            &[&Envelope::seal::<T>(change, Some(self.expiry())), bytes],
-        );
+        self.ctx().if_heard(|| self.propagate::<T>(change, &OwnedStr::new(bytes)));
+    }
+
+    /// Like `replicate`, for bytes that are an argument of the call and may be large: they are not copied.
+    #[inline]
+    pub fn replicate_shared<T: Journaled>(&self, change: &T::Change, bytes: &Str) {
+        self.ctx().if_heard(|| self.propagate::<T>(change, bytes));
     }
 
     /// Replicates the key's whole value.
@@ -96,10 +92,9 @@ impl Key<'_> {
         }
     }
 
-    /// Like `replicate`, for bytes that are an argument of the call and may be large: they are not copied.
-    pub fn replicate_shared<T: Journaled>(&self, change: &T::Change, bytes: &Str) {
-        let record = super::OwnedStr::new(&Envelope::seal::<T>(change, Some(self.expiry())));
-        self.ctx().replicate_words(APPLY_NAME, &[self.name(), &record, bytes]);
+    fn propagate<T: Journaled>(&self, change: &T::Change, bytes: &Str) -> bool {
+        let record = OwnedStr::new(&Envelope::seal::<T>(change, Some(self.expiry())));
+        self.ctx().propagate(APPLY_NAME, &[self.name(), &record, bytes])
     }
 }
 

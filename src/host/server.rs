@@ -32,7 +32,7 @@ enum Refusal {
 pub(super) static MAXMEMORY: Global<Option<u64>> = Global::new(None);
 
 impl Ctx {
-    fn has_flag(&self, flag: u32) -> bool {
+    pub(super) fn has_flag(&self, flag: u32) -> bool {
         // SAFETY: the context is live.
         unsafe { api!(RedisModule_GetContextFlags)(self.raw) as u32 & flag != 0 }
     }
@@ -82,7 +82,7 @@ impl Ctx {
     pub fn maxmemory(&self) -> Option<u64> {
         let known = MAXMEMORY.with(self, |known| *known);
         let bytes = known.unwrap_or_else(|| {
-            let bytes = self.server_statistic(c"memory", c"maxmemory");
+            let bytes = self.server_statistic(c"memory", c"maxmemory").unwrap_or(0);
             MAXMEMORY.with(self, |known| *known.insert(bytes))
         });
         (bytes > 0).then_some(bytes)
@@ -95,14 +95,14 @@ impl Ctx {
     }
 
     /// A number from INFO. It takes some microseconds.
-    pub fn server_statistic(&self, section: &CStr, field: &CStr) -> u64 {
+    pub fn server_statistic(&self, section: &CStr, field: &CStr) -> Option<u64> {
+        let mut status = API_OK;
         // SAFETY: the context is live, the names are C strings, and the data is freed once.
         unsafe {
             let info = api!(RedisModule_GetServerInfo)(self.raw, section.as_ptr());
-            let value =
-                api!(RedisModule_ServerInfoGetFieldUnsigned)(info, field.as_ptr(), std::ptr::null_mut());
+            let value = api!(RedisModule_ServerInfoGetFieldUnsigned)(info, field.as_ptr(), &mut status);
             api!(RedisModule_FreeServerInfo)(self.raw, info);
-            value
+            (status == API_OK).then_some(value)
         }
     }
 

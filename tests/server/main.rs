@@ -3,6 +3,7 @@
 //! `CACHEWALL_SERVER` names the server binary (default: `redis-server` on the PATH), and `CACHEWALL_MODULE`
 //! the module (default: the one that Cargo built with these tests).
 
+mod audience;
 mod bad_input;
 mod cache;
 mod cluster;

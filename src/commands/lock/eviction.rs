@@ -23,7 +23,7 @@ const TIDY_BATCH: usize = 1_000;
 struct Unlinked {
     key: KeyId,
     lock: Lock,
-    commands_before: u64,
+    commands_before: Option<u64>,
 }
 
 struct Evictions {
@@ -47,7 +47,7 @@ static EVICTIONS: Global<Evictions> = Global::new(Evictions {
 
 /// The server does not say why a value is unlinked. But no command runs between an eviction and its event,
 /// while one must if a lock is deleted and something else under its name is evicted.
-fn commands_so_far(ctx: &Ctx) -> u64 {
+fn commands_so_far(ctx: &Ctx) -> Option<u64> {
     ctx.server_statistic(c"stats", c"total_commands_processed")
 }
 
