@@ -17,6 +17,8 @@ use super::{Deletable, Filter, Hash, Header, Kind, MAX_CAPACITY, MAX_EXPANSION, 
 /// With buckets of four, each full table adds 0.012% to the error rate.
 const MAX_TABLES: usize = 32;
 const COMPACTION_MOVES: u16 = 500;
+/// Bounds the time of an add that finds no slot, whatever the bucket size and number of moves asked for.
+const MOST_SLOTS_SEARCHED: u16 = 8192;
 
 /// What a cuckoo filter is made with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -192,6 +194,7 @@ impl Cuckoo {
     /// table that is under its capacity, or failing that in the newest.
     #[inline]
     fn place(&mut self, entry: Entry, tables: usize, max_moves: u16, dice: u64) -> bool {
+        let max_moves = max_moves.min(MOST_SLOTS_SEARCHED / u16::from(self.header.shape.bucket_size));
         let free = (0..tables).find(|&index| self.layout(index).put(&mut self.tables[1 + index], entry));
         let index = free.or_else(|| {
             let roomy = (0..tables).rfind(|&index| self.occupied[index] < self.capacity(index));

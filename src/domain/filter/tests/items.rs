@@ -147,3 +147,16 @@ fn looking_ahead_yields_each_items_hash_in_order() {
         assert!(std::iter::from_fn(|| ahead.next(&filter)).eq(items.iter().map(|item| filter.hash(item))));
     }
 }
+
+#[test]
+fn a_search_for_a_slot_is_bounded_however_many_moves_are_asked_for() {
+    let filled = |max_moves| {
+        let shape = Shape { capacity: 2_000, bucket_size: 255, max_moves, expansion: 0 };
+        let mut filter = Cuckoo::create(CuckooHeader::new(1, shape), &unlimited).unwrap();
+        let added: Vec<_> =
+            (0..3_000_u32).map(|item| filter.add(filter.hash(&item.to_le_bytes()), &unlimited)).collect();
+        assert!(added.contains(&Err(Refusal::Full)));
+        (added, filter.tables().iter().map(|table| table.cells::<u8>().to_vec()).collect::<Vec<_>>())
+    };
+    assert!(filled(u16::MAX) == filled(8192 / 255));
+}
