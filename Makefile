@@ -13,7 +13,7 @@ ARCHIVE := cachewall-$(VERSION)-$(shell uname -s | tr A-Z a-z)-$(shell uname -m)
 # Put before a command that needs a server and the module.
 WITH_SERVER = CACHEWALL_SERVER="$$(scripts/setup)" CACHEWALL_MODULE="$$(cd "$(RELEASE)" && pwd)/$(LIBRARY)"
 
-.PHONY: build run test lint docs demo bench soak fuzz install dist help
+.PHONY: build run test lint demo examples bench docs soak fuzz install dist help
 
 build: ## Build the module, first installing what is missing
 	@scripts/setup >/dev/null
@@ -30,6 +30,22 @@ lint: ## Check formatting and lints
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 
+demo: build ## Show a shop's database with and without protection (needs Python 3.11)
+	@$(WITH_SERVER) demo/run
+
+examples: build ## Lint and test the client examples (needs Python 3.11 and Node 20)
+	$(WITH_SERVER) examples/check $(ARGS)
+
+bench: build ## Measure speed beside the Lua recipes and peer modules (ARGS=--help)
+	$(WITH_SERVER) cargo run --release --locked -p cachewall-bench -- $(ARGS)
+
+soak: build ## Run mixed load with crashes, failovers and slot moves (CACHEWALL_SOAK_SECONDS=600)
+	$(WITH_SERVER) cargo test --locked --test server soak::at_length -- --ignored --nocapture
+
+fuzz: ## Fuzz the decoders and the argument parser (ARGS=seconds for each)
+	@scripts/setup >/dev/null
+	fuzz/run $(ARGS)
+
 docs: ## Write the command reference, the settings page and module.conf
 	UPDATE_EXPECT=1 cargo test --lib manual
 
@@ -44,7 +60,9 @@ install: $(RELEASE)/$(LIBRARY) ## Install under PREFIX (/usr/local), inside DEST
 
 dist: build ## Pack the module, its config and the manual into dist/
 	rm -rf "dist/$(ARCHIVE)" && mkdir -p "dist/$(ARCHIVE)"
-	cp -R "$(RELEASE)/$(LIBRARY)" module.conf README.md CHANGELOG.md docs "dist/$(ARCHIVE)"
+	cp "$(RELEASE)/$(LIBRARY)" "dist/$(ARCHIVE)"
+	tar -c --exclude=node_modules --exclude='.*_cache' --exclude=__pycache__ \
+		module.conf README.md CHANGELOG.md docs examples | tar -x -C "dist/$(ARCHIVE)"
 	cd dist && tar -czf "$(ARCHIVE).tar.gz" "$(ARCHIVE)" && rm -r "$(ARCHIVE)"
 	cd dist && sha256sum "$(ARCHIVE).tar.gz" >"$(ARCHIVE).tar.gz.sha256"
 

@@ -42,7 +42,7 @@ pub struct Options {
     #[arg(long)]
     list: bool,
     /// The Redis or Valkey binary
-    #[arg(long, env = "REDIS_SERVER", default_value = "redis-server")]
+    #[arg(long, env = "CACHEWALL_SERVER", default_value = "redis-server")]
     server: PathBuf,
     /// A release build of cachewall
     #[arg(long, env = "CACHEWALL_MODULE", default_value = "target/release/libcachewall.so")]

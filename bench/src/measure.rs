@@ -151,8 +151,8 @@ impl<'a> Runner<'a> {
     }
 
     async fn bytes_per_key(&mut self, keys: u64) -> Result<f64> {
-        // A command's first call allocates its statistics, which are no key's cost.
-        self.prepare(1).await?;
+        // A first pass allocates what is no key's cost, such as command statistics and the table of hot keys.
+        self.prepare(keys).await?;
         self.server.connection.call(&["FLUSHALL", "SYNC"]).await?;
         let before = self.server.used_bytes().await?;
         self.prepare(keys).await?;

@@ -1,4 +1,4 @@
-// node-redis's bf and cf, in both protocols.
+// node-redis's own bf and cf work unchanged, in both protocols.
 
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
@@ -8,9 +8,9 @@ import { test } from "node:test";
 import { createClient, RESP_TYPES } from "redis";
 
 async function connect(t, RESP) {
-  const client = await createClient({ RESP, socket: { path: env.CACHEWALL_SOCKET } }).connect();
+  const client = await createClient({ RESP, url: `redis://127.0.0.1:${env.SINGLE_PORT}` }).connect();
   t.after(() => client.destroy());
-  await client.flushAll();
+  await client.del(["ids", "copy", "fixed"]);
   return client;
 }
 
