@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rand::Rng;
 
-use crate::support::calls::{BRIEF_OR_LASTING, Bystanders, Calls, LASTING, family_of};
+use crate::support::calls::{BRIEF_OR_LASTING, Bystanders, Calls, LASTING, LASTING_DEFAULTS, family_of};
 use crate::support::{Call, Client, Reply, SPECIMENS, Server, wait_until};
 
 /// Random traffic on a few keys: every command of the module, and the server's own that touch those keys.
@@ -211,7 +211,7 @@ fn every_kind_of_full_sync_gives_the_data_back() {
 
 #[test]
 fn an_aof_replays_through_a_plain_client() {
-    let server = Server::with_plain_aof(&[]);
+    let server = Server::with_plain_aof(&[LASTING_DEFAULTS]);
     // A client's replay expires keys on the way, as it does the server's own types.
     after_a_mix(&server, LASTING);
     for what in ["as it was appended", "rewritten"] {

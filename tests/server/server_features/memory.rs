@@ -1,8 +1,8 @@
 //! MEMORY USAGE, lazy free, defragmentation and full memory.
 
 use super::{WAITS, occupy};
-use crate::support::calls::{Calls, LASTING};
-use crate::support::{Client, Reply, SPECIMENS, Server, wait_until};
+use crate::support::calls::{Calls, LASTING, LASTING_DEFAULTS};
+use crate::support::{Call, Client, Reply, SPECIMENS, Server, wait_until};
 
 /// Commands that make `key` take a megabyte or more, for each type that can.
 fn large_values() -> [Vec<String>; 6] {
@@ -98,10 +98,11 @@ fn defragmentation_moves_values_and_changes_none() {
     let lease = occupy(&mut client);
     let mut waiter = server.blocked(WAITS[1]);
     client.pipeline((0..20_000).filter(|number| number % 10 != 0).map(|number| format!("DEL {number}")));
+    // The values took 6 MB, and nine tenths of that now lies between those that are left.
+    wait_until("the server has measured it", || client.statistic("allocator_frag_bytes") > 5 << 20);
     let (digest, wasted) = (server.digest(), client.statistic("allocator_active"));
 
     client.ok("CONFIG SET activedefrag yes");
-    // The values took 6 MB, and nine tenths of that lies between those that are left.
     wait_until("the values are packed", || client.statistic("allocator_active") < wasted - (4 << 20));
     assert_eq!(server.digest(), digest);
     client.check_specimens();
@@ -117,7 +118,7 @@ fn with_full_memory_no_command_makes_a_key() {
     for _ in 0..2_000 {
         // Without keys there is nothing to wait for.
         let call = calls.any();
-        let replies = client.pipeline([&call, &crate::support::Call::of("DBSIZE")]);
+        let replies = client.pipeline([&call, &Call::of("DBSIZE")]);
         assert_eq!(replies[1], 0, "{call:?} got {:?}", replies[0]);
     }
 }
@@ -155,7 +156,11 @@ fn a_replica_follows_whatever_its_own_limits_are() {
 #[test]
 fn a_replica_follows_while_every_type_is_evicted() {
     for policy in ["allkeys-lru", "volatile-ttl"] {
-        let server = Server::with(&[&format!("maxmemory-policy {policy}"), "repl-backlog-size 16kb"]);
+        let server = Server::with(&[
+            &format!("maxmemory-policy {policy}"),
+            "repl-backlog-size 16kb",
+            LASTING_DEFAULTS,
+        ]);
         let replica = server.replica(&[]);
         let (mut client, mut calls) = (server.client(), Calls::new(&server, LASTING));
         let limit = client.statistic("used_memory") + (2 << 20);
@@ -166,8 +171,9 @@ fn a_replica_follows_while_every_type_is_evicted() {
         }
         assert!(client.statistic("evicted_keys") > 100);
         client.ok("CONFIG SET maxmemory 0");
-        // Redis 7.0 tells of a lock that was put back from a timer.
+        // Locks that were evicted last return from a timer.
         client.outlast(200);
+        client.ok("CLIENT PAUSE 600000 WRITE");
         replica.catch_up_with(&server);
         replica.contents().assert_same_as(&server.contents(), policy);
     }

@@ -1,7 +1,7 @@
 //! MULTI and WATCH.
 
 use super::{WAITS, assert_timed_out, occupy};
-use crate::support::calls::{Calls, LASTING};
+use crate::support::calls::{Calls, LASTING, LASTING_DEFAULTS};
 use crate::support::{Call, Reply, Server, parse_calls};
 
 #[test]
@@ -43,7 +43,7 @@ fn a_transaction_and_the_grants_that_it_causes_replicate_as_one() {
 
 #[test]
 fn a_call_aborts_a_watch_if_and_only_if_it_replicates_and_every_change_does() {
-    let server = Server::start();
+    let server = Server::with(&[LASTING_DEFAULTS]);
     let (mut client, mut calls) = (server.client(), Calls::new(&server, LASTING));
     let (mut watcher, mut aborts) = (server.client(), 0);
     for round in 0..2_500 {

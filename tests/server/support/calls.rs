@@ -11,6 +11,9 @@ use super::{Client, Reply, Server, Words};
 
 /// Durations that no test outlives, even when jitter or a rate divides them.
 pub const LASTING: &[u64] = &[1_000_000_000, 2_000_000_000];
+/// Settings that make the durations last which a call leaves out.
+pub const LASTING_DEFAULTS: &str =
+    "cachewall.lease-ms 1000000000\ncachewall.absent-ttl-ms 1000000000\ncachewall.backoff-ms 1000000000";
 /// Half of these end while a test runs.
 pub const BRIEF_OR_LASTING: &[u64] = &[3, 25, 1_000_000_000, 2_000_000_000];
 
