@@ -2,10 +2,14 @@
 
 use std::ffi::CStr;
 
+use prefetch_index::prefetch_index;
+
 use crate::counters;
 use crate::domain::cache::View;
 use crate::domain::time::Millis;
 use crate::host::{Bulk, Counter, Ctx, Reply, Simple};
+
+const PREFETCHED_BYTES: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -96,6 +100,10 @@ impl<'a> Answer<&'a [u8]> {
 impl<V: AsRef<[u8]>> Reply for Answer<V> {
     #[inline]
     fn send(&self, ctx: &Ctx) {
+        // The start of the value is fetched while the status is being written.
+        if let Some(value) = self.value.as_ref().map(V::as_ref) {
+            (0..value.len().min(PREFETCHED_BYTES)).step_by(64).for_each(|at| prefetch_index(value, at));
+        }
         self.status.counter().into_iter().for_each(Counter::add_one);
         ctx.reply_array(4);
         ctx.reply(Simple(self.status.text()));

@@ -1,5 +1,7 @@
 //! The two reads. A hit opens the key once, to read, and allocates nothing.
 
+use prefetch_index::prefetch_index;
+
 use super::answer::{Answer, Status};
 use super::entry::{Written, commit};
 use super::hot_keys::count_read;
@@ -103,8 +105,12 @@ fn parse_options(mut args: Args) -> Result<Options> {
 /// What the key shows, and the entry if it is one.
 #[inline]
 fn look<'a>(key: &'a Key) -> Result<(View<'a>, Option<&'a Entry>)> {
-    let now = key.ctx().now();
     let held = key.held::<Entry>()?;
+    // The entry is rarely in the CPU's cache, and reading the clock takes about as long as fetching it.
+    if let Held::Value(entry) = held {
+        prefetch_index(std::slice::from_ref(entry), 0);
+    }
+    let now = key.ctx().now();
     count_read(key.ctx(), key.name());
     Ok(match held {
         Held::Value(entry) => (entry.view(now), Some(entry)),

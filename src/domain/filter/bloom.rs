@@ -80,22 +80,32 @@ fn has_bits(geometry: Geometry, table: &Table, hash: Hash, step: u32) -> bool {
 }
 
 impl Layer {
-    #[inline]
+    #[inline(always)]
     fn contains(&self, table: &Table, hash: Hash) -> bool {
-        // The first four bits turn away 15 of 16 absent items. They lie alike in every layer's line, so with
-        // their number fixed they are worked out once for all layers.
-        let glance = Geometry { probes: 4, ..self.geometry };
-        (self.geometry.probes < glance.probes || has_bits(glance, table, hash, 0))
-            && (0..self.geometry.lines_per_item).all(|step| has_bits(self.geometry, table, hash, step))
+        // The last line's answer is not branched on, so with one line there is nothing to guess wrong.
+        let last = self.geometry.lines_per_item - 1;
+        (0..last).all(|step| has_bits(self.geometry, table, hash, step))
+            && has_bits(self.geometry, table, hash, last)
     }
 
-    #[inline]
-    fn insert(&self, table: &mut Table, hash: Hash) {
+    /// The first four bits turn away 15 of 16 absent items. They lie alike in every layer's line, so with
+    /// their number fixed they are worked out once for all layers.
+    #[inline(always)]
+    fn may_contain(&self, table: &Table, hash: Hash) -> bool {
+        let glance = Geometry { probes: 4, ..self.geometry };
+        self.geometry.probes < glance.probes || has_bits(glance, table, hash, 0)
+    }
+
+    /// Says whether any of the item's bits was new.
+    #[inline(always)]
+    fn insert(&self, table: &mut Table, hash: Hash) -> bool {
+        let mut were_set = true;
         for step in 0..self.geometry.lines_per_item {
             let (line, pattern) = self.geometry.locate(hash, step);
             let bits = table.0[line].0.view_bits_mut::<Lsb0>();
-            self.geometry.cells(&BITS, pattern).for_each(|bit| bits.set(bit, true));
+            self.geometry.cells(&BITS, pattern).for_each(|bit| were_set &= bits.replace(bit, true));
         }
+        !were_set
     }
 }
 
@@ -153,6 +163,12 @@ impl Bloom {
         self.layers.len() - 1
     }
 
+    /// Whether one of the oldest `layers` has the item.
+    fn is_in_oldest(&self, layers: usize, hash: Hash) -> bool {
+        let mut newest_first = self.layers[..layers].iter().zip(&self.tables).rev();
+        newest_first.any(|(layer, table)| layer.may_contain(table, hash) && layer.contains(table, hash))
+    }
+
     #[cold]
     fn grow(&mut self, room: Room) -> Result<(), Refusal> {
         if self.header.expansion == 0 {
@@ -199,22 +215,26 @@ impl Filter for Bloom {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn contains(&self, hash: Hash) -> bool {
-        self.layers.iter().zip(&self.tables).rev().any(|(layer, table)| layer.contains(table, hash))
+        match (&self.layers[..], &self.tables[..]) {
+            ([layer], [table]) => layer.contains(table, hash),
+            (layers, _) => self.is_in_oldest(layers.len(), hash),
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, hash: Hash, room: Room) -> Result<bool, Refusal> {
-        if self.contains(hash) {
+        let is_full = self.header.items_in_newest == self.layers[self.newest()].capacity;
+        let full_layers = self.newest() + usize::from(is_full);
+        if full_layers > 0 && self.is_in_oldest(full_layers, hash) {
             return Ok(false);
         }
-        if self.header.items_in_newest == self.layers[self.newest()].capacity {
+        if is_full {
             self.grow(room)?;
         }
-        let newest = self.newest();
-        self.layers[newest].insert(&mut self.tables[newest], hash);
-        self.header.items_in_newest += 1;
-        Ok(true)
+        let is_new = self.layers[full_layers].insert(&mut self.tables[full_layers], hash);
+        self.header.items_in_newest += u64::from(is_new);
+        Ok(is_new)
     }
 }
