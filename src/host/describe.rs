@@ -15,7 +15,7 @@ static LAYOUT: raw::RedisModuleCommandInfoVersion = raw::RedisModuleCommandInfoV
     sizeof_arg: size_of::<RedisModuleCommandArg>(),
 };
 
-/// What this points to is leaked: a few kilobytes, once, in a module that cannot be unloaded.
+/// What this points to is leaked: under 100 KB, once, in a module that cannot be unloaded.
 pub(super) fn describe(command: &Command) -> RedisModuleCommandInfo {
     let keys = command.params.iter().filter_map(|param| Some((param, param.key_access()?)));
     let key_specs = keys.map(|(param, access)| key_spec(command, param, access)).collect();

@@ -10,7 +10,6 @@ mod cluster;
 mod command_table;
 mod failover;
 mod filter;
-mod first_steps;
 mod latch;
 mod lock;
 mod manual;
