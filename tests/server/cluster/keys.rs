@@ -1,6 +1,6 @@
 //! Where keys live, and commands that touch more than one.
 
-use crate::support::{Cluster, Reply};
+use crate::support::{Cluster, Reply, wait_until};
 
 /// Each way in which braces do or do not make a hash tag, and bytes that are not text.
 const ODD_KEYS: [&[u8]; 12] = [
@@ -107,6 +107,27 @@ fn a_group_spans_the_slots_of_a_node() {
     for key in ["a", "d", "e"] {
         assert_eq!(client.call(format!("CLUSTER COUNTKEYSINSLOT {}", cluster.slot(key))), 1);
     }
+    replica.catch_up_with(primary);
+    assert_eq!(replica.digest(), primary.digest());
+}
+
+/// The server evicts on the way to a command of another slot, in which the lock must not end up.
+#[test]
+fn an_evicted_lock_is_put_back_in_its_own_slot() {
+    let cluster = Cluster::with(&[2], &["maxmemory-policy allkeys-random"]);
+    let (primary, replica) = (&cluster.nodes[2], &cluster.nodes[3]);
+    let mut client = primary.client();
+    let fence = client.call("LOCK.ACQUIRE a holder 600000").int();
+    let limit = client.statistic("used_memory") + (4 << 20);
+    client.ok(format!("CONFIG SET maxmemory {limit}"));
+    let mut fillers = (0..).map(|key| format!("SETRANGE {{d}}{key} 100000 x"));
+    wait_until("the lock is evicted", || {
+        client.pipeline(fillers.by_ref().take(20));
+        client.counter("locks_restored") > 0
+    });
+    client.ok("CONFIG SET maxmemory 0");
+    assert_eq!(client.call("LOCK.ACQUIRE a holder 600000"), fence);
+    assert_eq!(client.call(format!("CLUSTER COUNTKEYSINSLOT {}", cluster.slot("a"))), 1);
     replica.catch_up_with(primary);
     assert_eq!(replica.digest(), primary.digest());
 }

@@ -4,12 +4,12 @@
 use std::time::Duration;
 
 use super::work::TAGS;
-use crate::support::{Cluster, Move};
+use crate::support::{Cluster, Move, Reply, wait_until};
 
 /// The first shard's nodes are never killed, so whatever they leak adds up.
 pub const SPARED: [usize; 2] = [0, 3];
 
-/// How long a fault stays in each of its halfway states, so that the load meets them.
+/// How long a fault stays in its halfway state, so that the load meets it.
 const LINGER: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,8 +50,8 @@ impl Troubles {
             Fault::Failover => cluster.promote(replica, ""),
             Fault::ClassicMove => {
                 let slot = next_move(cluster, round);
+                await_queue(cluster, slot.from, round);
                 cluster.open_slot(slot);
-                std::thread::sleep(LINGER);
                 cluster.migrate_keys(slot);
                 std::thread::sleep(LINGER);
                 cluster.close_slot(slot);
@@ -88,4 +88,13 @@ fn pair(cluster: &Cluster, shard: usize) -> (usize, usize) {
 fn next_move(cluster: &Cluster, round: usize) -> Move {
     let slot = cluster.next_move(TAGS[round % TAGS.len()]);
     Move { to: pair(cluster, slot.to).0, ..slot }
+}
+
+/// A lock without a queue would be released, and taken anew on the other node, before it could be migrated.
+fn await_queue(cluster: &Cluster, node: usize, round: usize) {
+    let mut client = cluster.client(node);
+    wait_until("the lock has a queue", || {
+        let lock = client.ok(format!("LOCK.INFO {}lock", TAGS[round % TAGS.len()]));
+        lock != Reply::Nil && lock.field("waiters").int() >= 2
+    });
 }

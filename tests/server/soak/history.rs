@@ -185,3 +185,48 @@ impl std::fmt::Display for History {
         )
     }
 }
+
+/// Each check, on the shortest history that breaks its promise.
+mod catches {
+    use std::sync::LazyLock;
+    use std::time::Duration;
+
+    use super::*;
+
+    fn at(ms: u64) -> Instant {
+        static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+        *START + Duration::from_millis(ms)
+    }
+
+    fn grant(number: i64, ms: u64) -> Grant {
+        Grant { key: 0, number, asked: at(ms), answered: at(ms + 1) }
+    }
+
+    #[test]
+    #[should_panic = "too many holders"]
+    fn a_reader_beside_a_writer() {
+        let hold = |grant, mode| Hold { grant, mode, until: at(20), is_confirmed: true, was_lost: false };
+        assert_holders_fit(vec![hold(grant(1, 0), Mode::Exclusive), hold(grant(2, 10), Mode::Read)]);
+    }
+
+    #[test]
+    #[should_panic = "did not rise"]
+    fn a_repeated_number() {
+        assert_numbers_rise(vec![grant(1, 0), grant(1, 10)]);
+    }
+
+    #[test]
+    #[should_panic = "a second loader"]
+    fn a_second_loader() {
+        let first = Lease { grant: grant(1, 0), sole_until: Some(at(20)) };
+        assert_one_loader(vec![first, Lease { grant: grant(2, 10), sole_until: None }]);
+    }
+
+    #[test]
+    #[should_panic = "an old value"]
+    fn an_old_value() {
+        let invalidations = vec![Invalidation { key: 0, version: 2, is_strict: false, at: at(0) }];
+        let served = vec![Served { key: 0, version: 1, is_hit: true, asked: at(10) }];
+        History { invalidations, served, ..History::default() }.assert_no_old_value(0);
+    }
+}

@@ -106,7 +106,8 @@ impl<'a> Worker<'a> {
         if crashes {
             self.router.hang_up();
         } else {
-            self.rest(10);
+            let most_ms = if self.rng.random_ratio(1, 10) { 150 } else { 10 };
+            self.rest(most_ms);
             let released = self.call(&format!("LOCK.RELEASE @{name} {token}"));
             until = deadline.min(released.asked);
             was_lost = released.reply == 0 && !released.was_repeated && released.answered < deadline;
