@@ -133,6 +133,8 @@ impl Server {
     pub fn catch_up_with(&self, primary: &Self) {
         let (mut client, mut primary) = (self.client(), primary.client());
         wait_until("the replica is linked", || client.info("master_link_status") == "up");
+        // Until the primary has reaped the child that sent the snapshot, it refuses SAVE and DEBUG RELOAD.
+        wait_until("the snapshot is over", || primary.statistic("rdb_bgsave_in_progress") == 0);
         // A primary holds its stream back until the first acknowledgement, which this asks for.
         primary.call("WAIT 1 1");
         let offset = primary.statistic("master_repl_offset");
