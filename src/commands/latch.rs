@@ -1,15 +1,22 @@
 //! The countdown latch.
 
+use std::cell::OnceCell;
+use std::rc::Rc;
+
 use crate::domain::key::Db;
 use crate::domain::lock::Latch;
-use crate::domain::time::Millis;
+use crate::domain::time::{Instant, Millis};
 use crate::host::{
-    Access, Args, Command, Ctx, Error, Flag, Kind, Nil, Param, Result, Str, Value, WaitingRoom,
+    Access, Args, Command, Ctx, Error, Flag, Kind, Line, Nil, Param, Result, Str, Value, WaitingRoom,
 };
 
 pub static KIND: Kind = Kind::journaled::<Latch>(c"cw-latch-");
 
-pub static WATCHERS: WaitingRoom<()> = WaitingRoom::new(attend);
+/// How a latch ended, shared by its waiters: `Some(true)` if it opened, `None` if it vanished. It is noted when it
+/// happens, because by the time that a timer answers them the key may be gone, or hold another latch.
+type Ending = Rc<OnceCell<Option<bool>>>;
+
+pub static WATCHERS: WaitingRoom<Ending> = WaitingRoom::new(attend);
 
 pub const COMMANDS: &[Command] = &[
     Command {
@@ -78,6 +85,7 @@ impl Value for Latch {
     }
 
     fn unlinked(&mut self, ctx: &Ctx, db: Db, name: &Str) {
+        note_ending(ctx, db, name, (self.left() == 0).then_some(true));
         WATCHERS.visit_soon(ctx, db, name.bytes());
     }
 }
@@ -93,7 +101,7 @@ fn set(ctx: &Ctx, mut args: Args) -> Result {
         key.replicate_whole::<Latch>();
         key.changed([c"latch.set"]);
         // Anyone still here waited for an earlier latch, which has just vanished.
-        WATCHERS.answer_all(ctx, name, None::<bool>);
+        end(ctx, name, None);
     }
     ctx.reply(is_new);
     Ok(())
@@ -115,7 +123,7 @@ fn down(ctx: &Ctx, mut args: Args) -> Result {
         key.replicate::<Latch>(&change, token);
         key.changed([c"latch.down"]);
         if left == 0 {
-            WATCHERS.answer_all(ctx, name, true);
+            end(ctx, name, Some(true));
         }
     }
     ctx.reply(left);
@@ -130,7 +138,8 @@ fn wait(ctx: &Ctx, mut args: Args) -> Result {
         return Ok(());
     }
     let ticket = ctx.new_ticket();
-    let waiter = WATCHERS.block(ctx, name, ticket, (), patience, false);
+    let ending = WATCHERS.newest_request(ctx, ctx.db(), name).filter(|ending| ending.get().is_none());
+    let waiter = WATCHERS.block(ctx, name, ticket, ending.unwrap_or_default(), patience, false);
     WATCHERS.with_line(ctx, name, |line| line.queue.insert(ticket, None, waiter));
     WATCHERS.visit_soon(ctx, ctx.db(), name.bytes());
     Ok(())
@@ -144,9 +153,38 @@ fn attend(ctx: &Ctx, name: &Str) {
     let (is_open, expiry) = (key.get::<Latch>().ok().flatten().map(|latch| latch.left() == 0), key.expiry());
     drop(key);
     if is_open != Some(false) {
-        WATCHERS.answer_all(ctx, name, is_open);
-    } else if WATCHERS.waiters(ctx, name) > 0 {
+        return end(ctx, name, is_open);
+    }
+    answer_ended(ctx, name);
+    if WATCHERS.waiters(ctx, name) > 0 {
         // The server counts a key as expired only after its time, and may be slow to notice by itself.
         WATCHERS.visit_by(ctx, &ctx.key_id(name), expiry.max(ctx.now()) + Millis(1));
+    }
+}
+
+/// Only the first ending counts.
+fn note_ending(ctx: &Ctx, db: Db, name: &Str, how: Option<bool>) {
+    if let Some(ending) = WATCHERS.newest_request(ctx, db, name) {
+        ending.get_or_init(|| how);
+    }
+}
+
+fn end(ctx: &Ctx, name: &Str, how: Option<bool>) {
+    note_ending(ctx, ctx.db(), name, how);
+    answer_ended(ctx, name);
+}
+
+fn answer_ended(ctx: &Ctx, name: &Str) {
+    let next = |line: &mut Line<Ending>| {
+        let (ticket, first) = line.queue.first()?;
+        let how = *first.request.get()?;
+        let waiter = line.queue.remove(ticket)?;
+        if line.queue.is_empty() {
+            line.visit_at = Instant::NEVER;
+        }
+        Some((waiter, how))
+    };
+    while let Some((waiter, how)) = WATCHERS.with_line(ctx, name, next) {
+        waiter.answer(ctx, how);
     }
 }

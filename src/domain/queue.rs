@@ -47,6 +47,10 @@ impl<W> Queue<W> {
         self.waiters.first_key_value().map(|(ticket, (waiter, _))| (*ticket, waiter))
     }
 
+    pub fn last(&self) -> Option<&W> {
+        self.waiters.last_key_value().map(|(_, (waiter, _))| waiter)
+    }
+
     pub fn remove(&mut self, ticket: Ticket) -> Option<W> {
         let (waiter, name) = self.waiters.remove(&ticket)?;
         if let Some(name) = name {

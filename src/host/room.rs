@@ -12,6 +12,9 @@ use crate::domain::key::{Db, KeyId};
 use crate::domain::queue::{Queue, Ticket};
 use crate::domain::time::{Instant, Millis};
 
+/// How often a key is tried again while its waiters cannot be served.
+const RETRY: Millis = Millis(50);
+
 /// A blocked client and what it asked for.
 pub struct Waiter<R> {
     pub request: R,
@@ -79,6 +82,15 @@ impl<R: 'static> WaitingRoom<R> {
         })
     }
 
+    /// The request of the key's newest waiter.
+    pub fn newest_request(&self, ctx: &Ctx, db: Db, name: &Str) -> Option<R>
+    where
+        R: Clone,
+    {
+        self.lines
+            .with(ctx, |lines| Some(lines.get(&KeyId::new(db, name.bytes()))?.queue.last()?.request.clone()))
+    }
+
     /// Lends out a key's line, an empty one if it has none. `change` must not open or remove keys.
     #[inline]
     pub fn with_line<T>(&'static self, ctx: &Ctx, name: &Str, change: impl FnOnce(&mut Line<R>) -> T) -> T {
@@ -117,7 +129,7 @@ impl<R: 'static> WaitingRoom<R> {
     /// For `attend` when the key is out of bounds for now: has it tried again while anybody waits.
     pub fn try_again(&'static self, ctx: &Ctx, name: &Str) {
         self.with_line(ctx, name, |line| {
-            line.visit_at = if line.queue.is_empty() { Instant::NEVER } else { ctx.now() + Millis(10) };
+            line.visit_at = if line.queue.is_empty() { Instant::NEVER } else { ctx.now() + RETRY };
         });
     }
 

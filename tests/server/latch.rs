@@ -132,3 +132,22 @@ fn each_write_sends_a_notification_and_the_key_ends_with_its_ttl() {
     assert_eq!(client.call("LATCH.SET short 0 20"), 1);
     wait_until("the key is gone", || client.call("DBSIZE") == 1);
 }
+
+#[test]
+fn a_waiter_hears_how_its_own_latch_ended_whatever_follows() {
+    let primary = Server::start();
+    let replica = primary.replica(&[]);
+    let mut client = primary.client();
+    for (commands, ending) in [
+        (["LATCH.DOWN l a", "DEL l"], Reply::Int(1)),
+        (["DEL l", "LATCH.SET l 0 600000"], Reply::Nil),
+        (["DEL l", "LATCH.SET l 1 600000"], Reply::Nil),
+        (["LATCH.SET open 0 600000", "RENAME open l"], Reply::Nil),
+    ] {
+        client.pipeline(["DEL l", "LATCH.SET l 1 600000"]);
+        replica.catch_up_with(&primary);
+        let waiters = [&primary, &replica].map(|server| server.blocked("LATCH.WAIT l 600000"));
+        client.pipeline([&["MULTI"], &commands[..], &["EXEC"]].concat());
+        waiters.into_iter().for_each(|mut waiter| assert_eq!(waiter.receive(), ending, "{commands:?}"));
+    }
+}

@@ -21,3 +21,4 @@ mod settings;
 mod soak;
 mod stored_data;
 pub mod support;
+mod timers;

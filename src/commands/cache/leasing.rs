@@ -104,10 +104,13 @@ pub fn serve_waiters(ctx: &Ctx, name: &Str) {
 }
 
 fn attend(ctx: &Ctx, name: &Str) {
-    if READERS.waiters(ctx, name) > 0 && ctx.may_write(name) {
+    if READERS.waiters(ctx, name) == 0 || !ctx.may_read(name) {
+        stand_down(ctx, name);
+    } else if ctx.may_write(name) {
         serve(ctx, name);
     } else {
-        stand_down(ctx, name);
+        // No key can be written, so this one holds up nobody, and keeps its place in its group's queue.
+        READERS.try_again(ctx, name);
     }
 }
 
@@ -145,7 +148,7 @@ fn hold_line(ctx: &Ctx, name: &Str, request: &Request, ticket: Ticket, hindrance
     });
 }
 
-/// Takes a key that has no waiters, or that cannot be written now, out of the way of its group.
+/// Takes a key that has no waiters, or whose slot has left, out of the way of its group.
 fn stand_down(ctx: &Ctx, name: &Str) {
     with_groups(ctx, |groups| groups.set_queued(&ctx.key_id(name), None, ctx.now()));
     READERS.try_again(ctx, name);

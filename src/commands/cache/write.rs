@@ -1,5 +1,7 @@
 //! The writes: the three ways to end a lease, and the two that need none.
 
+use std::collections::HashSet;
+
 use super::entry::{Written, commit};
 use super::groups::with_groups;
 use super::leasing::serve_waiters;
@@ -241,7 +243,8 @@ fn set(ctx: &Ctx, mut args: Args) -> Result {
 fn mark_stale(ctx: &Ctx, mut args: Args) -> Result {
     let now = ctx.now();
     let mut affected = 0_u64;
-    for name in args.rest() {
+    let mut seen = HashSet::new();
+    for name in args.rest().iter().filter(|name| seen.insert(name.bytes())) {
         let mut key = ctx.write(name);
         let expiry = key.expiry();
         match key.held_mut::<Entry>() {

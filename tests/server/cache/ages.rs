@@ -167,3 +167,11 @@ fn markstale_keeps_only_values_that_were_written_with_stale() {
     assert_eq!(client.call("CACHE.MARKSTALE soft"), 1);
     assert_eq!(client.call("PEXPIRETIME soft"), end);
 }
+
+#[test]
+fn markstale_counts_a_key_once() {
+    let server = Server::start();
+    let client = &mut server.client();
+    client.pipeline(["CACHE.SET a row 600000 STALE 600000", "CACHE.SET b row 600000"]);
+    assert_eq!(client.call("CACHE.MARKSTALE a b a b"), 2);
+}

@@ -130,3 +130,23 @@ fn a_key_that_is_deleted_faster_than_it_loads_does_not_harm_its_group() {
     assert_eq!(fill(client, "churn", first, "v"), 0);
     assert_eq!(third.receive().read().status, "load");
 }
+
+#[test]
+fn the_queue_keeps_its_order_through_a_write_pause() {
+    let server = Server::start();
+    let client = &mut server.client();
+    let lease = client.read(&format!("first LEASE {LONG} GROUP g 1")).lease();
+    let queue = |key| (key, server.blocked(format!("CACHE.GETOREXPIRE {key} MAXWAIT {LONG} GROUP g 1")));
+    let readers: Vec<_> = (0..8).map(queue).collect();
+    client.ok(format!("CLIENT PAUSE {LONG} WRITE"));
+    // Long enough for every key's timer to find that it may not write.
+    client.outlast(250);
+    assert!(client.info("cachewall_group0").contains("queued=8"));
+    client.ok("CLIENT UNPAUSE");
+    fill(client, "first", lease, "row");
+    for (key, mut reader) in readers {
+        let lease = reader.receive().read().lease();
+        assert_eq!(client.counter("waiters"), 7 - key);
+        fill(client, &key.to_string(), lease, "row");
+    }
+}

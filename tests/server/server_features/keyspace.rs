@@ -94,7 +94,8 @@ fn waiters_see_a_value_that_arrives_under_their_key() {
         client.ok("LOCK.ACQUIRE new-lock other 600000");
         ["row", "lock", "latch"].iter().for_each(|key| _ = client.ok(way.replace('*', key)));
         assert_eq!(reader.receive().read().shown(), ("hit", Some("new")));
-        assert_eq!(watcher.receive(), 1);
+        // The latch that it waited for is gone, and never opened.
+        assert_eq!(watcher.receive(), Reply::Nil);
         assert_eq!(*client.ok("LOCK.INFO lock").field("waiters"), 1);
         assert_eq!(client.call("LOCK.RELEASE lock other"), 1);
         assert!(seeker.receive().int() > 0);
