@@ -29,6 +29,7 @@ test: build ## Run the tests (ARGS=name runs some)
 lint: ## Check formatting and lints
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cd fuzz && cargo fmt --check && cargo clippy --locked --all-targets -- -D warnings
 
 demo: build ## Show a shop's database with and without protection (needs Python 3.11)
 	@$(WITH_SERVER) demo/run
@@ -62,7 +63,7 @@ dist: build ## Pack the module, its config and the manual into dist/
 	rm -rf "dist/$(ARCHIVE)" && mkdir -p "dist/$(ARCHIVE)"
 	cp "$(RELEASE)/$(LIBRARY)" "dist/$(ARCHIVE)"
 	tar -c --exclude=node_modules --exclude='.*_cache' --exclude=__pycache__ \
-		module.conf README.md CHANGELOG.md docs examples | tar -x -C "dist/$(ARCHIVE)"
+		module.conf README.md CHANGELOG.md docs examples demo | tar -x -C "dist/$(ARCHIVE)"
 	cd dist && tar -czf "$(ARCHIVE).tar.gz" "$(ARCHIVE)" && rm -r "$(ARCHIVE)"
 	cd dist && sha256sum "$(ARCHIVE).tar.gz" >"$(ARCHIVE).tar.gz.sha256"
 
