@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::params::{Param, find_option};
-use super::{Error, Result, Str, printable};
+use super::{Error, Result, Str};
 use crate::domain::time::Millis;
 
 /// The words of a call that are still unread. They are the server's strings except in tests.
@@ -108,7 +108,7 @@ impl<'a, W: AsRef<[u8]> + ?Sized> Args<'a, W> {
             allowed.push(token);
             false
         });
-        Error::new(format!("unknown option '{}'; allowed: {}", printable(word), allowed.join(", ")))
+        Error::unknown_option(word, &allowed.join(", "))
     }
 }
 

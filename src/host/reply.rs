@@ -27,6 +27,11 @@ impl Error {
         Self(format!("ERR {message}").into())
     }
 
+    #[cold]
+    pub fn unknown_option(word: &[u8], allowed: &str) -> Self {
+        Self::new(format!("unknown option '{}'; allowed: {allowed}", printable(word)))
+    }
+
     /// For the texts that clients know from another module, which start with no code.
     #[cold]
     pub fn without_code(text: String) -> Self {

@@ -104,13 +104,14 @@ pub fn serve_waiters(ctx: &Ctx, name: &Str) {
 }
 
 fn attend(ctx: &Ctx, name: &Str) {
-    if READERS.waiters(ctx, name) == 0 || !ctx.may_read(name) {
-        stand_down(ctx, name);
-    } else if ctx.may_write(name) {
+    let has_waiters = READERS.waiters(ctx, name) > 0;
+    if has_waiters && ctx.may_write(name) {
         serve(ctx, name);
-    } else {
+    } else if has_waiters && ctx.may_read(name) {
         // No key can be written, so this one holds up nobody, and keeps its place in its group's queue.
         READERS.try_again(ctx, name);
+    } else {
+        stand_down(ctx, name);
     }
 }
 

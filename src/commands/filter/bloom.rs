@@ -241,7 +241,7 @@ fn reserve(ctx: &Ctx, mut args: Args) -> Result {
             let number = options.next().ok_or(Error::verbatim("ERR no expansion"))?;
             expansion = Some(number.to_i64().ok_or(Error::verbatim("ERR bad expansion"))?);
         } else {
-            return Err(unknown_option(option, "EXPANSION, NONSCALING"));
+            return Err(Error::unknown_option(option.bytes(), "EXPANSION, NONSCALING"));
         }
     }
     let expansion = match (expansion, is_fixed) {

@@ -276,7 +276,7 @@ fn reserve(ctx: &Ctx, mut args: Args) -> Result {
     let bucket_size = option(options, "BUCKETSIZE", 1..=u8::MAX)?;
     let expansion = option(options, "EXPANSION", EXPANSIONS)?;
     if let Some([unknown, _]) = options.iter().find(|[word, _]| !OPTIONS.iter().any(|known| word.is(known))) {
-        return Err(unknown_option(unknown, &OPTIONS.join(", ")));
+        return Err(Error::unknown_option(unknown.bytes(), &OPTIONS.join(", ")));
     }
     let least = bucket_size.map_or(MIN_CAPACITY, |slots| 2 * u64::from(slots));
     let default = Shape::default();

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use crate::domain::filter::{MAX_CAPACITY, MAX_EXPANSION, MIN_RATE, Strength};
-use crate::host::{Access, Error, Flag, Param, Result, Str, printable};
+use crate::host::{Access, Error, Flag, Param, Result, Str};
 
 pub const READS: &[Flag] = &[Flag::Prefixed];
 pub const WRITES: &[Flag] = &[Flag::Prefixed, Flag::Write];
@@ -25,10 +25,6 @@ pub const EXPANSIONS: RangeInclusive<u16> = 0..=MAX_EXPANSION;
 
 pub fn wrong_arity(command: &str) -> Error {
     Error::new(format!("wrong number of arguments for '{command}' command"))
-}
-
-pub fn unknown_option(word: &Str, allowed: &str) -> Error {
-    Error::new(format!("unknown option '{}'; allowed: {allowed}", printable(word.bytes())))
 }
 
 pub fn within<T: TryFrom<i64> + PartialOrd>(number: i64, allowed: &RangeInclusive<T>) -> Option<T> {
