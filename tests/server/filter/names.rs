@@ -8,6 +8,8 @@ fn the_prefixed_names_serve_alone_and_a_replica_with_short_names_stays_identical
     let server = Server::with(&["cachewall.short-filter-names no"]);
     let (replica, mut client) = (server.replica(&[]), server.client());
     assert!(server.log().contains("served only with the prefix CW.: BF.RESERVE"));
+    assert!(!server.log().contains("short names taken"));
+    assert!(replica.log().contains("short names taken: BF.RESERVE BF.ADD"));
     for kind in KINDS {
         kind.fill(&mut client, kind.0, 100, 100);
         assert!(client.call(format!("{kind}.EXISTS {kind} 1")).error().contains("unknown command"));
