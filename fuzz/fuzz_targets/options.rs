@@ -1,9 +1,9 @@
-//! The argument parser, on every command's declaration. Its errors are one short line of ASCII, it reads numbers
-//! as the standard library does, and it finds the keys where the server is told that they are.
+//! The argument parser, on every command's declaration. Its errors are one short line of ASCII, and it reads
+//! numbers as the standard library does.
 #![no_main]
 
 use arbitrary::Arbitrary;
-use cachewall::host::{Args, Error, Param, Shape, locate_keys};
+use cachewall::host::{Args, Error, Param, Shape};
 
 #[derive(Arbitrary, Debug)]
 enum Word<'a> {
@@ -25,17 +25,9 @@ libfuzzer_sys::fuzz_target!(|input: (u8, Vec<Word>)| {
     let owned: Vec<_> = input.1.iter().map(spelled).collect();
     let words: Vec<_> = owned.iter().collect();
 
-    let mut located = Vec::new();
-    locate_keys(params, &words, |index, _| located.push(words[index]));
-    let mut keys = Vec::new();
-    match parse(Args::new(&words, params), params, &mut keys) {
-        // The server finds the keys of other commands by their position alone.
-        Ok(()) if !params.iter().any(|param| param.token.is_some() && param.parts().iter().any(is_key)) => {}
-        Ok(()) => assert_eq!(keys, located),
-        Err(error) => {
-            let text = error.to_string();
-            assert!(text.len() < 1_000 && text.bytes().all(|byte| (b' '..=b'~').contains(&byte)), "{text:?}");
-        }
+    if let Err(error) = parse(Args::new(&words, params), params) {
+        let text = error.to_string();
+        assert!(text.len() < 1_000 && text.bytes().all(|byte| (b' '..=b'~').contains(&byte)), "{text:?}");
     }
     for word in words {
         let digits = word.iter().all(u8::is_ascii_digit).then(|| String::from_utf8_lossy(word));
@@ -44,46 +36,30 @@ libfuzzer_sys::fuzz_target!(|input: (u8, Vec<Word>)| {
     }
 });
 
-fn is_key(param: &Param) -> bool {
-    matches!(param.shape, Shape::Key(_))
-}
-
 fn flattened(params: &'static [Param]) -> Vec<&'static Param> {
     params.iter().flat_map(|param| [vec![param], flattened(param.parts())].concat()).collect()
 }
 
-type Keys<'a> = Vec<&'a Vec<u8>>;
-
 /// Reads a call as a handler does: what is required in its order, and then the options in any.
-fn parse<'a>(
-    mut args: Args<'a, Vec<u8>>,
-    params: &'static [Param],
-    keys: &mut Keys<'a>,
-) -> Result<(), Error> {
-    read_required(&mut args, params, keys)?;
+fn parse(mut args: Args<Vec<u8>>, params: &'static [Param]) -> Result<(), Error> {
+    read_required(&mut args, params)?;
     while let Some(token) = args.option()? {
-        let option = flattened(params).into_iter().find(|param| param.token == Some(token)).unwrap();
-        read(&mut args, option, keys)?;
+        read(&mut args, flattened(params).into_iter().find(|param| param.token == Some(token)).unwrap())?;
     }
     Ok(())
 }
 
-fn read_required<'a>(
-    args: &mut Args<'a, Vec<u8>>,
-    params: &[Param],
-    keys: &mut Keys<'a>,
-) -> Result<(), Error> {
-    params.iter().filter(|param| !param.is_optional).try_for_each(|param| read(args, param, keys))
+fn read_required(args: &mut Args<Vec<u8>>, params: &[Param]) -> Result<(), Error> {
+    params.iter().filter(|param| !param.is_optional).try_for_each(|param| read(args, param))
 }
 
-fn read<'a>(args: &mut Args<'a, Vec<u8>>, param: &Param, keys: &mut Keys<'a>) -> Result<(), Error> {
+fn read(args: &mut Args<Vec<u8>>, param: &Param) -> Result<(), Error> {
     match param.shape {
         Shape::Flag => {}
-        Shape::Key(_) => keys.push(args.word(param.name)?),
-        Shape::Bytes | Shape::Number => _ = args.bytes(param.name)?,
+        Shape::Key(_) | Shape::Bytes | Shape::Number => _ = args.bytes(param.name)?,
         Shape::Integer => _ = args.duration_or_none(param.name)?,
         Shape::OneOf(_) => _ = args.duration_or_forever(param.name, 1)?,
-        Shape::Block(parts) => read_required(args, parts, keys)?,
+        Shape::Block(parts) => read_required(args, parts)?,
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! The identity of a key, for state that is kept beside the keyspace.
 
+use crc::{CRC_16_XMODEM, Crc};
 use smallvec::SmallVec;
 
 /// A user's bytes, inline up to the length of a UUID in text.
@@ -32,4 +33,16 @@ impl KeyId {
 /// The heap memory behind a name, for `MEMORY USAGE`.
 pub fn spilled_bytes(name: &Name) -> usize {
     if name.spilled() { name.capacity() } else { 0 }
+}
+
+/// The part of a name that decides its slot in a cluster, if its braces mark one.
+pub fn hash_tag(name: &[u8]) -> Option<&[u8]> {
+    let inside = &name[name.iter().position(|byte| *byte == b'{')? + 1..];
+    Some(&inside[..inside.iter().position(|byte| *byte == b'}')?]).filter(|tag| !tag.is_empty())
+}
+
+/// Redis 7.0 has no function for this.
+pub fn slot(name: &[u8]) -> u16 {
+    static CRC: Crc<u16> = Crc::<u16>::new(&CRC_16_XMODEM);
+    CRC.checksum(hash_tag(name).unwrap_or(name)) % 16_384
 }

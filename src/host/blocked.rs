@@ -12,7 +12,7 @@ use redis_module::raw::{RedisModuleBlockedClient, RedisModuleCtx, RedisModuleStr
 
 use super::timer::Timer;
 use super::{API_ERR, API_OK, Ctx, Global, OwnedStr, Reply, Room};
-use crate::domain::key::KeyId;
+use crate::domain::key::{KeyId, hash_tag};
 use crate::domain::queue::Ticket;
 use crate::domain::time::Instant;
 
@@ -96,11 +96,9 @@ fn time_out(ctx: &Ctx, id: ClientId) {
 /// every waiter, each time that it is created.
 fn stand_in(ctx: &Ctx, key: &[u8]) -> OwnedStr {
     const SUFFIX: &[u8] = b"\0cachewall";
-    let mut after_brace = key.iter().skip_while(|byte| **byte != b'{').skip(1);
-    let has_hash_tag = after_brace.position(|byte| *byte == b'}').is_some_and(|length| length > 0);
     let parts: &[&[u8]] = if !ctx.is_cluster() {
         &[SUFFIX]
-    } else if has_hash_tag {
+    } else if hash_tag(key).is_some() {
         &[key, SUFFIX]
     } else if key.is_empty() || key.contains(&b'}') {
         &[key]

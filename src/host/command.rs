@@ -43,10 +43,6 @@ impl Command {
         if self.params.iter().all(Param::has_fixed_width) { fewest } else { -fewest }
     }
 
-    pub(super) fn has_key_in_option(&self) -> bool {
-        self.params.iter().any(|param| param.token.is_some() && param.key_access().is_some())
-    }
-
     pub(super) fn server_flags(&self) -> String {
         selected([
             ("write", self.has(Flag::Write)),
@@ -54,7 +50,6 @@ impl Command {
             ("deny-oom", self.has(Flag::DenyOom)),
             ("fast", !self.has(Flag::Slow)),
             ("blocking", self.has(Flag::Blocking)),
-            ("getkeys-api", self.has_key_in_option()),
         ])
     }
 

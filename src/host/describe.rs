@@ -17,8 +17,7 @@ static LAYOUT: raw::RedisModuleCommandInfoVersion = raw::RedisModuleCommandInfoV
 
 /// What this points to is leaked: under 100 KB, once, in a module that cannot be unloaded.
 pub(super) fn describe(command: &Command) -> RedisModuleCommandInfo {
-    let keys = command.params.iter().filter_map(|param| Some((param, param.key_access()?)));
-    let key_specs = keys.map(|(param, access)| key_spec(command, param, access)).collect();
+    let key_specs = command.params.first().and_then(key_spec).into_iter().collect();
     RedisModuleCommandInfo {
         version: &LAYOUT,
         summary: leak(command.summary),
@@ -29,7 +28,7 @@ pub(super) fn describe(command: &Command) -> RedisModuleCommandInfo {
         arity: command.arity(),
         // SAFETY: all zeroes is the server's end mark, and a valid value of this C struct.
         key_specs: leak_list(key_specs, unsafe { std::mem::zeroed() }),
-        args: arguments(command.params, &mut 0),
+        args: arguments(command.params),
     }
 }
 
@@ -41,7 +40,7 @@ pub(super) fn key_range(command: &Command) -> (c_int, c_int, c_int) {
     }
 }
 
-pub(super) fn key_flags(access: Access) -> u32 {
+fn key_flags(access: Access) -> u32 {
     match access {
         Access::Read => raw::REDISMODULE_CMD_KEY_RO | raw::REDISMODULE_CMD_KEY_ACCESS,
         Access::ReadWrite => key_flags(Access::Write) | raw::REDISMODULE_CMD_KEY_ACCESS,
@@ -49,41 +48,31 @@ pub(super) fn key_flags(access: Access) -> u32 {
     }
 }
 
-fn key_spec(command: &Command, param: &Param, access: Access) -> RedisModuleCommandKeySpec {
+fn key_spec(param: &Param) -> Option<RedisModuleCommandKeySpec> {
     // SAFETY: all zeroes is a valid value of this C struct.
     let mut spec: RedisModuleCommandKeySpec = unsafe { std::mem::zeroed() };
-    spec.flags = key_flags(access).into();
-    if let Some(token) = param.token {
-        // Without this mark the server trusts the keyword search over the command's own answer.
-        spec.flags |= u64::from(raw::REDISMODULE_CMD_KEY_VARIABLE_FLAGS);
-        spec.begin_search_type = raw::RedisModuleKeySpecBeginSearchType_REDISMODULE_KSPEC_BS_KEYWORD;
-        spec.bs.keyword.keyword = leak(token);
-        spec.bs.keyword.startfrom = command.arity().abs();
-    } else {
-        spec.begin_search_type = raw::RedisModuleKeySpecBeginSearchType_REDISMODULE_KSPEC_BS_INDEX;
-        spec.bs.index.pos = 1;
-    }
+    spec.flags = key_flags(param.key_access()?).into();
+    spec.begin_search_type = raw::RedisModuleKeySpecBeginSearchType_REDISMODULE_KSPEC_BS_INDEX;
+    spec.bs.index.pos = 1;
     spec.find_keys_type = raw::RedisModuleKeySpecFindKeysType_REDISMODULE_KSPEC_FK_RANGE;
     spec.fk.range.lastkey = -c_int::from(param.repeats);
     spec.fk.range.keystep = 1;
-    spec
+    Some(spec)
 }
 
-fn arguments(params: &[Param], keys_so_far: &mut c_int) -> *mut RedisModuleCommandArg {
+fn arguments(params: &[Param]) -> *mut RedisModuleCommandArg {
     // SAFETY: all zeroes is the server's end mark, and a valid value of this C struct.
     let blank: RedisModuleCommandArg = unsafe { std::mem::zeroed() };
     let described = params.iter().map(|param| {
-        let is_key = matches!(param.shape, Shape::Key(_));
-        *keys_so_far += c_int::from(is_key);
         let optional = if param.is_optional { raw::REDISMODULE_CMD_ARG_OPTIONAL } else { 0 };
         let multiple = if param.repeats { raw::REDISMODULE_CMD_ARG_MULTIPLE } else { 0 };
         RedisModuleCommandArg {
             name: leak(&param.name.to_lowercase()),
             type_: argument_type(param.shape),
-            key_spec_index: if is_key { *keys_so_far - 1 } else { -1 },
+            key_spec_index: if param.key_access().is_some() { 0 } else { -1 },
             token: param.token.map_or(null(), leak),
             flags: (optional | multiple) as c_int,
-            subargs: arguments(param.parts(), keys_so_far),
+            subargs: arguments(param.parts()),
             ..blank
         }
     });

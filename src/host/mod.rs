@@ -20,6 +20,7 @@ mod allocator;
 mod args;
 mod audience;
 mod blocked;
+mod call;
 mod command;
 mod config;
 mod connections;
@@ -39,6 +40,7 @@ mod room;
 mod server;
 mod string;
 mod timer;
+mod user;
 
 pub use args::Args;
 pub use command::{Command, Flag};
@@ -52,7 +54,7 @@ pub use key::{Held, Key};
 pub use load::Module;
 #[doc(hidden)]
 pub use load::on_load;
-pub use params::{Access, Param, Shape, locate_keys};
+pub use params::{Access, Param, Shape};
 pub use replication::APPLY;
 pub use reply::{Bulk, Error, Nil, OK, Reply, Result, Simple, printable};
 pub use room::{Line, Room, Waiter, WaitingRoom};

@@ -13,6 +13,8 @@ pub enum Access {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Shape {
+    /// Only for a command's first parameter. Any other way to name keys has the server ask the module for them,
+    /// which it does from its I/O threads and crashes. See `Ctx::check_second_key`.
     Key(Access),
     Bytes,
     Integer,
@@ -107,13 +109,8 @@ impl Param {
         !self.is_optional && !self.repeats && choices_agree && self.parts().iter().all(Self::has_fixed_width)
     }
 
-    /// The access to the key that this is, or that it starts with.
     pub(super) fn key_access(&self) -> Option<Access> {
-        match self.shape {
-            Shape::Key(access) => Some(access),
-            Shape::Block([first, ..]) => first.key_access(),
-            _ => None,
-        }
+        if let Shape::Key(access) = self.shape { Some(access) } else { None }
     }
 }
 
@@ -136,24 +133,4 @@ pub(super) fn find_option(
         let offers_options = is_optional && param.token.is_none() && matches!(param.shape, Shape::OneOf(_));
         find_option(param.parts(), offers_options, wanted)
     })
-}
-
-/// Reports the keys of a command that has one inside an option, by their index in `words`. The server's
-/// own keyword search cannot: Cluster ignores it on some servers, and it takes a value for the keyword.
-pub fn locate_keys(
-    params: &'static [Param],
-    words: &[&impl AsRef<[u8]>],
-    mut found: impl FnMut(usize, Access),
-) {
-    let mut at = 0;
-    let mut fixed = params.iter().filter(|param| !param.is_optional);
-    while let Some(word) = words.get(at) {
-        let is_word = &mut |token: &str| token.as_bytes().eq_ignore_ascii_case(word.as_ref());
-        let Some(param) = fixed.next().or_else(|| find_option(params, false, is_word)) else { return };
-        let key_at = at + usize::from(param.token.is_some());
-        if let Some(access) = param.key_access().filter(|_| key_at < words.len()) {
-            found(key_at, access);
-        }
-        at += param.width();
-    }
 }

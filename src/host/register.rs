@@ -6,8 +6,7 @@ use std::sync::OnceLock;
 use redis_module::raw::{self, RedisModuleCtx, RedisModuleString};
 
 use super::context::one_line;
-use super::describe::{describe, key_flags, key_range};
-use super::params::locate_keys;
+use super::describe::{describe, key_range};
 use super::{API_OK, Args, Command, Ctx, Error, Flag, Level, Module, Result, Str};
 
 type Entry = unsafe extern "C" fn(*mut RedisModuleCtx, *mut *mut RedisModuleString, c_int) -> c_int;
@@ -15,19 +14,17 @@ type Entry = unsafe extern "C" fn(*mut RedisModuleCtx, *mut *mut RedisModuleStri
 /// The server passes a command nothing to tell it from the others, so each has an entry point of its own.
 const ENTRIES: [Entry; 80] = seq_macro::seq!(SLOT in 0..80 { [#(entry::<SLOT>,)*] });
 
-/// By slot: the command, and whether the server asks it where its keys are.
-static SLOTS: OnceLock<Vec<(&Command, bool)>> = OnceLock::new();
+static SLOTS: OnceLock<Vec<&Command>> = OnceLock::new();
 
 pub(super) fn register_commands(ctx: &Ctx, module: &'static Module) -> Result {
-    let slots = SLOTS
-        .get_or_init(|| module.commands().map(|command| (command, command.has_key_in_option())).collect());
+    let slots = SLOTS.get_or_init(|| module.commands().collect());
     // SAFETY: the context is that of the load, and the name is a C string.
     let has_own_category =
         unsafe { raw::RedisModule_AddACLCategory.map(|add| add(ctx.raw, module.name.as_ptr())) };
     let own_category = (has_own_category == Some(API_OK)).then(|| module.name.to_string_lossy());
     let (mut taken, mut left) = (Vec::new(), Vec::new());
 
-    for (slot, (command, _)) in slots.iter().enumerate() {
+    for (slot, command) in slots.iter().enumerate() {
         let create = |name: &str| create(ctx, name, command, ENTRIES[slot], own_category.as_deref());
         let is_prefixed = command.has(Flag::Prefixed);
         let name = format!("{}{}", if is_prefixed { "CW." } else { "" }, command.name);
@@ -101,16 +98,8 @@ unsafe extern "C" fn entry<const SLOT: usize>(
 unsafe fn dispatch(slot: usize, raw: *mut RedisModuleCtx, words: &[&Str]) -> c_int {
     let run = |ctx: &Ctx| {
         ctx.is_command.set(true);
-        let (command, locates_keys) = SLOTS.get().expect("commands are registered before they run")[slot];
-        // SAFETY: the context is live.
-        if locates_keys && unsafe { api!(RedisModule_IsKeysPositionRequest)(raw) } != 0 {
-            locate_keys(command.params, &words[1..], |index, access| {
-                // SAFETY: this is a request for key positions, and the index is that of an argument.
-                unsafe {
-                    api!(RedisModule_KeyAtPosWithFlags)(raw, index as c_int + 1, key_flags(access) as c_int)
-                }
-            });
-        } else if let Err(error) = (command.handler)(ctx, Args::new(&words[1..], command.params)) {
+        let command = SLOTS.get().expect("commands are registered before they run")[slot];
+        if let Err(error) = (command.handler)(ctx, Args::new(&words[1..], command.params)) {
             ctx.reply(error);
         }
     };

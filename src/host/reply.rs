@@ -32,9 +32,9 @@ impl Error {
         Self::new(format!("unknown option '{}'; allowed: {allowed}", printable(word)))
     }
 
-    /// For the texts that clients know from another module, which start with no code.
+    /// For a text that has another code than `ERR`, or none, as some that clients know from another module.
     #[cold]
-    pub fn without_code(text: String) -> Self {
+    pub fn coded(text: String) -> Self {
         Self(text.into())
     }
 

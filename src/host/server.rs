@@ -1,10 +1,10 @@
 //! Questions about the server and the caller.
 
-use std::ffi::{CStr, c_int};
+use std::ffi::CStr;
 
 use redis_module::raw;
 
-use super::{API_OK, Access, Args, Command, Ctx, Flag, Global, OK, OwnedStr, Param, Result, Str};
+use super::{API_OK, Access, Args, Command, Ctx, Flag, Global, OK, Param, Result, Str};
 
 /// The server applies its rules for writes only to commands, so a timer asks by calling this one.
 pub const PROBE: Command = Command {
@@ -121,40 +121,11 @@ impl Ctx {
         !self.is_cluster() || !self.is_primary() || self.probe(c"vE", &[key]).is_ok()
     }
 
-    /// `format` must have `E`, which makes a refusal an error reply. Without it Valkey 9.1 crashes on one.
     fn probe(&self, format: &CStr, keys: &[&Str]) -> std::result::Result<(), Refusal> {
-        // SAFETY: `v` takes an array of strings and its length. A reply is a string or an error, whose text
-        // lives until the reply is freed, once.
-        unsafe {
-            let (call, name) = (api!(RedisModule_Call), c"CW.PROBE".as_ptr());
-            let reply = call(self.raw, name, format.as_ptr(), keys.as_ptr(), keys.len());
-            if reply.is_null() {
-                return Err(Refusal::Other);
-            }
-            let mut length = 0;
-            let text = api!(RedisModule_CallReplyStringPtr)(reply, &mut length);
-            let verdict = match std::slice::from_raw_parts(text.cast::<u8>(), length) {
-                b"OK" => Ok(()),
-                error if error.starts_with(b"OOM") => Err(Refusal::Memory),
-                _ => Err(Refusal::Other),
-            };
-            api!(RedisModule_FreeCallReply)(reply);
-            verdict
-        }
-    }
-
-    /// Keeps the items whose key the caller's ACL lets it read. A caller without a user keeps none.
-    pub fn retain_readable<T>(&self, items: &mut Vec<T>, key_of: impl Fn(&T) -> &[u8]) {
-        // SAFETY: each result is checked for null, and the user is freed once, after its last use.
-        unsafe {
-            let name = OwnedStr::adopt(api!(RedisModule_GetCurrentUserName)(self.raw));
-            let user = name.map(|name| api!(RedisModule_GetModuleUserFromUserName)(name.raw()));
-            let Some(user) = user.filter(|user| !user.is_null()) else { return items.clear() };
-            items.retain(|item| {
-                let (key, read) = (OwnedStr::new(key_of(item)), raw::REDISMODULE_CMD_KEY_ACCESS as c_int);
-                api!(RedisModule_ACLCheckKeyPermissions)(user, key.raw(), read) == API_OK
-            });
-            api!(RedisModule_FreeModuleUser)(user);
+        match self.call(c"CW.PROBE", format, keys).ok_or(Refusal::Other)?.bytes() {
+            b"OK" => Ok(()),
+            error if error.starts_with(b"OOM") => Err(Refusal::Memory),
+            _ => Err(Refusal::Other),
         }
     }
 }

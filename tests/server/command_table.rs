@@ -58,19 +58,18 @@ fn arity_follows_from_the_declaration() {
     }
 }
 
+/// For any other, the server would call the module from its I/O threads.
 #[test]
-fn the_filter_key_is_found_wherever_it_stands_and_nowhere_else() {
+fn keys_are_declared_only_by_their_position() {
     let server = Server::start();
     let mut client = server.client();
-    for (command, keys) in [
-        ("CACHE.GETOREXPIRE k", &["k"][..]),
-        ("CACHE.GETOREXPIRE k FILTER f item", &["k", "f"]),
-        ("CACHE.GETOREXPIRE k BREAKER 1 2 REFRESH group g 1 LEASE 5 filter f item MAXWAIT 1", &["k", "f"]),
-        ("CACHE.GETOREXPIRE filter GROUP filter 5", &["filter"]),
-        ("CACHE.GETOREXPIRE k GROUP filter 5 FILTER filter filter", &["k", "filter"]),
-        ("CACHE.GETOREXPIRE k FILTER", &["k"]),
-        ("CACHE.MARKSTALE a b c", &["a", "b", "c"]),
-    ] {
+    for name in names(&mut client) {
+        let flags = texts(&client.ok(format!("COMMAND INFO {name}")).items()[0].items()[2]);
+        assert!(!flags.contains(&"movablekeys".into()), "{name}");
+    }
+    for (command, keys) in
+        [("CACHE.GETOREXPIRE k FILTER f item", &["k"][..]), ("CACHE.MARKSTALE a b c", &["a", "b", "c"])]
+    {
         assert_eq!(texts(&client.ok(format!("COMMAND GETKEYS {command}"))), keys, "{command}");
     }
 }

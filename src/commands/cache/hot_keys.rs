@@ -1,7 +1,7 @@
 //! CACHE.HOTKEYS, and the counting behind it.
 
 use crate::domain::cache::HotKeys;
-use crate::host::{Args, Bulk, Command, Ctx, Flag, Global, Param, Result, Str};
+use crate::host::{Access, Args, Bulk, Command, Ctx, Flag, Global, OwnedStr, Param, Result, Str};
 use crate::settings;
 
 /// Made at the first read, so that a server without a cache spends no memory on it.
@@ -46,7 +46,8 @@ fn hot_keys(ctx: &Ctx, mut args: Args) -> Result {
     let hottest =
         TRACKER.with(ctx, |tracker| tracker.as_mut().map(|tracker| tracker.hottest(ctx.db(), ctx.now())));
     let mut hottest = hottest.unwrap_or_default();
-    ctx.retain_readable(&mut hottest, |(name, _)| name);
+    let rights = ctx.user().rights(ctx);
+    hottest.retain(|(name, _)| rights.allow(&OwnedStr::new(name), Access::Read));
     hottest.truncate(count);
     ctx.reply_array(hottest.len());
     for (name, per_second) in hottest {

@@ -27,7 +27,7 @@ pub const GET_OR_EXPIRE: Command = Command {
         Param::integer("ms").option("LEASE"),
         Param::integer("ms").option("MAXWAIT"),
         Param::flag("REFRESH").optional(),
-        Param::block("filter", &[Param::key("filter", Access::Read), Param::bytes("item")]).option("FILTER"),
+        Param::block("filter", &[Param::bytes("filter"), Param::bytes("item")]).option("FILTER"),
         Param::block(
             "group",
             &[
@@ -128,6 +128,9 @@ fn get(ctx: &Ctx, mut args: Args) -> Result {
 fn get_or_expire(ctx: &Ctx, mut args: Args) -> Result {
     let name = args.word("key")?;
     let options = parse_options(args)?;
+    if let Some((filter, _)) = options.filter {
+        ctx.check_second_key(name, filter)?;
+    }
     let key = ctx.read(name);
     let (view, entry) = look(&key)?;
     let is_miss = matches!(view, View::Miss);

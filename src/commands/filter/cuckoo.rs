@@ -296,15 +296,15 @@ where
     T: TryFrom<i64> + PartialOrd + Display,
 {
     let Some([_, value]) = options.iter().find(|[word, _]| word.is(token)) else { return Ok(None) };
-    let number = value.to_i64().ok_or_else(|| Error::without_code(format!("Couldn't parse {token}")))?;
+    let number = value.to_i64().ok_or_else(|| Error::coded(format!("Couldn't parse {token}")))?;
     within(number, &allowed).map(Some).ok_or_else(|| {
         let (least, most) = (allowed.start(), allowed.end());
-        Error::without_code(format!("{token}: value must be in the range [{least}, {most}]"))
+        Error::coded(format!("{token}: value must be in the range [{least}, {most}]"))
     })
 }
 
 fn capacity_range(least: &str) -> Error {
-    Error::without_code(format!("Capacity must be in the range [{least}, {MAX_CAPACITY}]"))
+    Error::coded(format!("Capacity must be in the range [{least}, {MAX_CAPACITY}]"))
 }
 
 fn insert(ctx: &Ctx, mut args: Args, only_new: bool) -> Result {

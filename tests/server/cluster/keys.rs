@@ -70,7 +70,7 @@ fn waiters_on_any_name_stay_with_their_slot_and_leave_with_it() {
 #[test]
 fn two_keys_of_one_command_must_share_a_slot() {
     let cluster = Cluster::start();
-    // Two slots of one node, where nothing but the declaration of the keys can tell.
+    // Two slots of one node, where the second key could be opened.
     assert_eq!(cluster.owner("{a}"), cluster.owner("{d}"));
     let mut client = cluster.client(cluster.owner("{a}"));
     for command in [
@@ -83,6 +83,35 @@ fn two_keys_of_one_command_must_share_a_slot() {
     assert_eq!(client.call("DBSIZE"), 0);
     assert_eq!(client.read("{a}row FILTER {a}ids {d}item").status, "load");
     assert_eq!(client.read("{a}other GROUP filter 2").status, "load");
+    client.ok("CACHE.SET {a}row value 600000");
+    assert!(client.call("CACHE.GETOREXPIRE {a}row FILTER {d}ids 1").error().starts_with("CROSSSLOT"));
+}
+
+#[test]
+fn a_filter_of_any_name_has_the_slot_that_the_server_gives_it() {
+    let cluster = Cluster::start();
+    // The last two have no hash tag, and share a slot by chance.
+    let twins: [&[u8]; 6] = [b"{plain}", b"tag", b"{a{b}", b"{nested", b"123456789", b"26349"];
+    let names = [&ODD_KEYS[..], &twins].concat();
+    for key in &names {
+        let (slot, mut client) = (cluster.slot(key), cluster.client(cluster.owner(key)));
+        for filter in names.iter().filter(|filter| *filter != key) {
+            client.ok(on(key, "SET @ value"));
+            let reply = client.call([on(key, "CACHE.GETOREXPIRE @"), on(filter, "FILTER @ item")].concat());
+            assert_eq!(reply.is_error(), slot != cluster.slot(filter), "{key:?} {filter:?}");
+        }
+    }
+}
+
+#[test]
+fn a_filter_on_the_other_side_of_an_open_slot_counts_as_missing() {
+    let cluster = Cluster::start();
+    let slot = cluster.next_move("{a}");
+    let (mut source, mut target) = (cluster.client(slot.from), cluster.client(slot.to));
+    source.pipeline(["CW.BF.RESERVE {a}ids 0.001 100", "CACHE.TRUST {a}ids"]);
+    cluster.open_slot(slot);
+    let read = target.pipeline(["ASKING", "CACHE.GETOREXPIRE {a}row FILTER {a}ids 1"])[1].read();
+    assert_eq!((read.status.as_str(), target.counter("filter_bypassed")), ("load", 1));
 }
 
 #[test]

@@ -67,6 +67,18 @@ fn writing_rights_alone_show_no_value_and_a_filter_needs_only_reading_rights() {
 }
 
 #[test]
+fn a_forbidden_filter_is_refused_on_a_hit_and_from_a_script() {
+    let server = Server::start();
+    let mut user = user_with(&server, "+@all ~row %R~ids");
+    let script = "return redis.pcall('CACHE.GETOREXPIRE', KEYS[1], 'FILTER', ARGV[1], 'item')";
+    user.ok("CACHE.SET row value 600000");
+    assert!(user.call("CACHE.GETOREXPIRE row FILTER secret item").error().starts_with("NOPERM"));
+    assert!(user.call(["EVAL", script, "1", "row", "secret"]).error().starts_with("NOPERM"));
+    assert_eq!(user.call(["EVAL", script, "1", "row", "ids"]).items()[0], "hit");
+    assert_eq!(user.read("row FILTER ids item").status, "hit");
+}
+
+#[test]
 fn the_modules_category_holds_all_but_its_internal_commands() {
     let server = Server::start();
     let mut calls = Calls::new(&server, LASTING);

@@ -164,7 +164,7 @@ impl Calls {
 
     fn value(&mut self, call: &Call, family: &str, name: &str, kind: &str) -> String {
         match (kind, name) {
-            ("key", "filter") => {
+            (_, "filter") => {
                 let family = self.pick(&["BF", "CF", "CBF"]);
                 self.key(family)
             }
