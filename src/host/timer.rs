@@ -1,80 +1,108 @@
-//! Timers. The server's own are exact to the millisecond, where its blocking time-outs are off by up to 100.
+//! Timers: one table of deadlines under one timer of the server's.
+//!
+//! The server's timers are exact to the millisecond, where its blocking time-outs are off by up to 100. But it
+//! searches for a free microsecond for each, so that many with one deadline would take quadratic time.
 
-use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::ffi::c_void;
-use std::rc::Rc;
+use std::marker::PhantomData;
+use std::ptr::null_mut;
+use std::time::Duration;
 
 use redis_module::raw::RedisModuleCtx;
 
-use super::Ctx;
+use super::{Ctx, Global};
 use crate::domain::time::{Instant, Millis};
 
 /// Redis 7.0 spins at full speed while its next timer is over 35 minutes away, and Redis 8 while it is over
 /// 24 days away. So a long wait is made of short ones.
 const LONGEST_STEP: Millis = Millis(60_000);
 
+/// A tick starts no job after this long. The server then serves its clients for a millisecond or more.
+const TICK: Duration = Duration::from_millis(2);
+
 type Job = Box<dyn FnOnce(&Ctx)>;
 
-/// Shared between a `Timer` and the server.
-struct Appointment {
-    at: Instant,
-    job: Cell<Option<Job>>,
-    /// The server's timer, until that fires.
-    id: Cell<Option<u64>>,
+/// A deadline, and a serial number that keeps the jobs of one deadline in their order.
+type Slot = (Instant, u64);
+
+struct Agenda {
+    jobs: BTreeMap<Slot, Job>,
+    last_serial: u64,
+    server_timer: ServerTimer,
 }
 
-impl Appointment {
-    fn arm(self: &Rc<Self>, ctx: &Ctx) {
-        let wait_ms = (self.at - ctx.now()).min(LONGEST_STEP).0 as i64;
-        let shared = Rc::into_raw(self.clone()).cast_mut().cast();
-        // SAFETY: the server hands `shared` back once, to `fire` or to `Timer::drop`.
-        let id = unsafe { api!(RedisModule_CreateTimer)(Ctx::detached(), wait_ms, Some(fire), shared) };
-        self.id.set(Some(id));
+enum ServerTimer {
+    Off,
+    Set { at: Instant, id: u64 },
+    Ticking,
+}
+
+static AGENDA: Global<Agenda> =
+    Global::new(Agenda { jobs: BTreeMap::new(), last_serial: 0, server_timer: ServerTimer::Off });
+
+impl Agenda {
+    /// Makes sure that the server calls by the first deadline. It may call in vain.
+    fn arm(&mut self, ctx: &Ctx) {
+        let Some((&(first, _), _)) = self.jobs.first_key_value() else { return };
+        match self.server_timer {
+            ServerTimer::Ticking => return,
+            ServerTimer::Set { at, .. } if at <= first => return,
+            // SAFETY: the timer has not fired, so the id is still its own.
+            ServerTimer::Set { id, .. } => {
+                _ = unsafe { api!(RedisModule_StopTimer)(Ctx::detached(), id, null_mut()) }
+            }
+            ServerTimer::Off => {}
+        }
+        let wait = (first - ctx.now()).min(LONGEST_STEP);
+        // SAFETY: the detached context is never freed, and `tick` takes no data.
+        let id =
+            unsafe { api!(RedisModule_CreateTimer)(Ctx::detached(), wait.0 as i64, Some(tick), null_mut()) };
+        self.server_timer = ServerTimer::Set { at: first.min(ctx.now() + wait), id };
+    }
+
+    fn take_due(&mut self, now: Instant) -> Option<Job> {
+        self.jobs.first_entry().filter(|first| first.key().0 <= now).map(|first| first.remove())
     }
 }
 
-unsafe extern "C" fn fire(raw: *mut RedisModuleCtx, shared: *mut c_void) {
-    // SAFETY: this is the reference that `arm` gave the server.
-    let appointment = unsafe { Rc::from_raw(shared.cast::<Appointment>()) };
-    appointment.id.set(None);
-    let keep = |ctx: &Ctx| {
-        if ctx.now() < appointment.at {
-            appointment.arm(ctx);
-        } else if let Some(job) = appointment.job.take() {
-            job(ctx);
-        }
-    };
-    // SAFETY: the server passes its context.
-    unsafe { Ctx::enter(raw, keep) };
+unsafe extern "C" fn tick(raw: *mut RedisModuleCtx, _: *mut c_void) {
+    let set = |timer| move |ctx: &Ctx| AGENDA.with(ctx, |agenda| agenda.server_timer = timer);
+    let run_next = |ctx: &Ctx| AGENDA.with(ctx, |agenda| agenda.take_due(ctx.now())).map(|job| job(ctx));
+    let start = std::time::Instant::now();
+    // SAFETY: the server passes its context. Each job enters it anew, to read the clock and to panic alone.
+    unsafe {
+        Ctx::enter(raw, set(ServerTimer::Ticking));
+        while Ctx::enter(raw, run_next) != Some(None) && start.elapsed() < TICK {}
+        Ctx::enter(raw, set(ServerTimer::Off));
+        Ctx::enter(raw, |ctx| AGENDA.with(ctx, |agenda| agenda.arm(ctx)));
+    }
 }
 
-/// Dropping it cancels the job. It lives in a `Global`, so that happens under the server's lock.
-pub(super) struct Timer(Rc<Appointment>);
+/// Dropping it cancels the job. It cannot be sent to another thread, so that happens under the server's lock.
+pub(super) struct Timer(Slot, PhantomData<*const ()>);
 
 impl Timer {
     pub(super) fn at(ctx: &Ctx, at: Instant, job: impl FnOnce(&Ctx) + 'static) -> Self {
-        let appointment =
-            Rc::new(Appointment { at, job: Cell::new(Some(Box::new(job))), id: Cell::new(None) });
-        appointment.arm(ctx);
-        Self(appointment)
+        AGENDA.with(ctx, |agenda| {
+            agenda.last_serial += 1;
+            // What is asked for at once goes behind what is due already, which it could otherwise starve.
+            let slot = (at.max(ctx.now()), agenda.last_serial);
+            agenda.jobs.insert(slot, Box::new(job));
+            agenda.arm(ctx);
+            Self(slot, PhantomData)
+        })
     }
 
-    fn fires_by(&self, at: Instant) -> bool {
-        self.0.at <= at && self.0.id.get().is_some()
+    fn fires_by(&self, ctx: &Ctx, at: Instant) -> bool {
+        self.0.0 <= at.max(ctx.now()) && AGENDA.with(ctx, |agenda| agenda.jobs.contains_key(&self.0))
     }
 }
 
 impl Drop for Timer {
     fn drop(&mut self) {
-        let Some(id) = self.0.id.take() else { return };
-        // SAFETY: the timer has not fired (stopping a running one would free it twice), so the id is still its
-        // own, and the server gives up its reference.
-        unsafe {
-            let mut shared = std::ptr::null_mut();
-            if api!(RedisModule_StopTimer)(Ctx::detached(), id, &mut shared) == super::API_OK {
-                drop(Rc::from_raw(shared.cast::<Appointment>()));
-            }
-        }
+        // SAFETY: the server's lock is held, as said above.
+        unsafe { Ctx::enter_detached(|ctx| AGENDA.with(ctx, |agenda| agenda.jobs.remove(&self.0))) };
     }
 }
 
@@ -90,8 +118,7 @@ impl Alarm {
 
     /// Makes sure that the alarm goes off by `at`. Every call must bring the same job.
     pub fn ring_by<F: FnOnce(&Ctx) + 'static>(&mut self, ctx: &Ctx, at: Instant, job: impl FnOnce() -> F) {
-        let is_set = self.0.as_ref().is_some_and(|timer| timer.fires_by(at));
-        if !is_set && at != Instant::NEVER {
+        if at != Instant::NEVER && !self.0.as_ref().is_some_and(|timer| timer.fires_by(ctx, at)) {
             self.0 = Some(Timer::at(ctx, at, job()));
         }
     }
