@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use arbitrary::Arbitrary;
 use cachewall::domain::cache::{Age, Entry};
-use cachewall::domain::journal::{self, Envelope, Journaled};
+use cachewall::domain::journal::{self, Envelope, Journaled, Reader};
 use cachewall::domain::lock::{Ask, Latch, Lock, Mode, Turn};
 use cachewall::domain::queue::{Queue, Ticket};
 use cachewall::domain::rate::{Limiter, Rule};
-use cachewall::domain::sequence::Sequence;
+use cachewall::domain::sequence::{self, Sequence};
 use cachewall::domain::time::{Instant, Millis};
 
 const NOW: Instant = Instant(1_800_000_000_000);
@@ -49,19 +49,23 @@ fn run<T: Journaled>(steps: &[Step], call: impl Fn(&mut T, &Use)) {
         match step {
             Step::Use(arguments) => call(&mut value, arguments),
             Step::Change(record, bytes) => {
-                let Ok((_, change)) = Envelope::open(record) else { continue };
+                let Ok((envelope, change)) = Envelope::open(record) else { continue };
                 let before = stored(&value);
-                if journal::replay(&mut value, change, bytes).is_err() {
+                if reader(envelope.version).replay(&mut value, change, bytes).is_err() {
                     assert_eq!(stored(&value), before, "a refused change altered the value");
                 }
             }
         }
         let (saved, mut loaded) = (stored(&value), T::default());
         for (record, bytes) in &saved {
-            journal::replay(&mut loaded, Envelope::open(record).unwrap().1, bytes).unwrap();
+            reader(T::VERSION).replay(&mut loaded, Envelope::open(record).unwrap().1, bytes).unwrap();
         }
         assert_eq!(stored(&loaded), saved);
     }
+}
+
+fn reader(version: u8) -> Reader {
+    Reader { version, highest_number: sequence::HIGHEST }
 }
 
 fn stored<T: Journaled>(value: &T) -> Vec<(journal::Record, Vec<u8>)> {

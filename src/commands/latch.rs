@@ -7,7 +7,8 @@ use crate::domain::key::Db;
 use crate::domain::lock::Latch;
 use crate::domain::time::{Instant, Millis};
 use crate::host::{
-    Access, Args, Command, Ctx, Error, Flag, Kind, Line, Nil, Param, Result, Str, Value, WaitingRoom,
+    Access, Args, Arrival, Beside, Command, Ctx, Error, Flag, Kind, Line, Nil, Param, Result, Str, Value,
+    WaitingRoom,
 };
 
 pub static KIND: Kind = Kind::journaled::<Latch>(c"cw-latch-");
@@ -80,7 +81,11 @@ impl Value for Latch {
         self.tokens()
     }
 
-    fn arrived(&self, ctx: &Ctx, db: Db, name: &Str) {
+    fn needs_shelter(&self, _: &Ctx) -> bool {
+        self.left() > 0
+    }
+
+    fn arrived(&mut self, ctx: &Ctx, db: Db, name: &Str, _: Arrival) {
         WATCHERS.visit_soon(ctx, db, name.bytes());
     }
 
@@ -97,9 +102,7 @@ fn set(ctx: &Ctx, mut args: Args) -> Result {
     let is_new = key.get::<Latch>()?.is_none();
     if is_new {
         key.insert(Latch::new(count));
-        key.set_expiry(ctx.now() + ttl);
-        key.replicate_whole::<Latch>();
-        key.changed([c"latch.set"]);
+        key.commit_whole::<Latch>(ctx.now() + ttl, [c"latch.set"]);
         // Anyone still here waited for an earlier latch, which has just vanished.
         end(ctx, name, None);
     }
@@ -120,8 +123,8 @@ fn down(ctx: &Ctx, mut args: Args) -> Result {
     }
     let (change, left) = (latch.down(token), latch.left());
     if let Some(change) = change {
-        key.replicate::<Latch>(&change, token);
-        key.changed([c"latch.down"]);
+        let expiry = key.expiry();
+        key.commit::<Latch>(expiry, [(change, Beside::Bytes(token))], [c"latch.down"]);
         if left == 0 {
             end(ctx, name, Some(true));
         }

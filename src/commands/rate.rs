@@ -4,7 +4,7 @@ use std::ffi::CStr;
 
 use crate::counters::RATE_REFUSED;
 use crate::domain::rate::{Limiter, Rule};
-use crate::host::{Access, Args, Command, Ctx, Error, Flag, Kind, OK, Param, Result, Str, Value};
+use crate::host::{Access, Args, Beside, Command, Ctx, Error, Flag, Kind, OK, Param, Result, Str, Value};
 
 pub static KIND: Kind = Kind::journaled::<Limiter>(c"cw-rate--");
 
@@ -60,6 +60,10 @@ impl Value for Limiter {
     fn heap_bytes(&self) -> usize {
         0
     }
+
+    fn needs_shelter(&self, ctx: &Ctx) -> bool {
+        self.is_banned(ctx.clock())
+    }
 }
 
 fn take(ctx: &Ctx, mut args: Args) -> Result {
@@ -80,8 +84,9 @@ fn take(ctx: &Ctx, mut args: Args) -> Result {
         return Err(Error::new("BURST must be earned back within 100 years at this limit and period-ms"));
     }
     let verdict = update(ctx, name, |limiter| {
+        let was_banned = limiter.is_banned(ctx.clock());
         let verdict = limiter.take(&rule, cost, ctx.clock());
-        (verdict, if verdict.allowed { c"rate.take" } else { c"rate.ban" })
+        (verdict, if limiter.is_banned(ctx.clock()) && !was_banned { c"rate.ban" } else { c"rate.take" })
     })?;
     if !verdict.allowed {
         RATE_REFUSED.add_one();
@@ -114,9 +119,7 @@ fn update<T>(ctx: &Ctx, name: &Str, change: impl FnOnce(&mut Limiter) -> (T, &'s
             None if ctx.memory_full() => return Err(Error::OUT_OF_MEMORY),
             None => _ = key.insert(limiter),
         }
-        key.set_expiry(limiter.needed_until());
-        key.replicate::<Limiter>(&limiter, &[]);
-        key.changed([event]);
+        key.commit::<Limiter>(limiter.needed_until(), [(limiter, Beside::Bytes(&[]))], [event]);
     }
     Ok(result)
 }

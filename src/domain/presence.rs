@@ -19,17 +19,25 @@ impl Presence {
         self.0.store(now.0, Relaxed);
     }
 
-    /// Ends the renewing for good, as a change of primary does.
+    /// For a change of primary, after which nothing more is heard of the connection.
     pub fn disown(&self) {
         self.close(Instant::PAST);
     }
 
-    pub fn is_disowned(&self) -> bool {
-        self.0.load(Relaxed) == Instant::PAST.0
+    pub fn is_open(&self) -> bool {
+        self.0.load(Relaxed) == Instant::NEVER.0
     }
 
-    /// The latest moment at which the connection is known to have been open.
+    /// Whether anybody but the host has a share in it.
+    pub fn is_relied_on(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
+    /// The latest moment at which the connection may have been open.
     pub fn last_seen(&self, now: Instant) -> Instant {
-        now.min(Instant(self.0.load(Relaxed)))
+        match Instant(self.0.load(Relaxed)) {
+            Instant::PAST => now,
+            closed_at => closed_at.min(now),
+        }
     }
 }

@@ -5,18 +5,17 @@
 
 use std::time::Duration;
 
-use super::journal::Damaged;
-use super::time::Instant;
+use super::time::{Instant, Millis};
 
 /// More than a server can grant in a millisecond, so numbers never run ahead of the clock. At this
-/// pace they stay below `LIMIT` for the whole century.
+/// pace they stay below `HIGHEST` for the whole century.
 const PER_MS: u64 = 2_000;
 
-/// Lua and JavaScript hold integers below this exactly.
-pub const LIMIT: u64 = 1 << 53;
+/// Lua and JavaScript hold integers up to this exactly.
+pub const HIGHEST: u64 = (1 << 53) - 1;
 
-/// Neither a wild clock nor a made-up payload may push numbers past this, which leaves years of grants.
-const HIGHEST_JUMP: u64 = LIMIT - (1 << 48);
+/// Neither a wild clock nor a damaged file may push numbers past this, which leaves years of grants.
+const HIGHEST_JUMP: u64 = HIGHEST - (1 << 48);
 
 #[derive(Debug, Default)]
 pub struct Sequence {
@@ -46,9 +45,15 @@ impl Sequence {
     }
 }
 
-/// Checks a number that was read from stored data.
-pub fn check(number: u64) -> Result<(), Damaged> {
-    if number < LIMIT { Ok(()) } else { Err(Damaged("a lease or fence is not below 2^53")) }
+/// When a number was drawn, unless the sequence was ahead of the clock.
+pub fn drawn_at(number: u64) -> Instant {
+    Instant(number / PER_MS)
+}
+
+/// The highest number that a client may send in stored data: that of a clock which is ten years ahead. Later
+/// grants must pass it, and the bound follows the clock, so no number of calls can use the sequence up.
+pub fn horizon(now: Instant) -> u64 {
+    (now + Millis::LONGEST / 10).0.saturating_mul(PER_MS).min(HIGHEST_JUMP)
 }
 
 #[cfg(test)]
@@ -93,7 +98,7 @@ mod tests {
     #[test]
     fn nothing_exhausts_the_numbers() {
         let mut numbers = Sequence::new();
-        numbers.observe(LIMIT - 1);
-        assert!(numbers.next(Instant::NEVER) < LIMIT - (1 << 47));
+        numbers.observe(HIGHEST);
+        assert!(numbers.next(Instant::NEVER) < HIGHEST - (1 << 47));
     }
 }

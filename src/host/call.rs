@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::ptr::NonNull;
 
-use redis_module::raw::RedisModuleCallReply;
+use redis_module::raw::{self, RedisModuleCallReply};
 
 use super::{Ctx, Str};
 
@@ -22,6 +22,11 @@ impl Ctx {
 }
 
 impl CallReply {
+    pub(super) fn is_string(&self) -> bool {
+        // SAFETY: the reply is live.
+        unsafe { api!(RedisModule_CallReplyType)(self.0.as_ptr()) as isize == raw::REDISMODULE_REPLY_STRING }
+    }
+
     /// The text of a string or an error. Other replies have none.
     pub(super) fn bytes(&self) -> &[u8] {
         let mut length = 0;

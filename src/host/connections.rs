@@ -28,6 +28,13 @@ pub(super) fn closed(ctx: &Ctx, id: u64) {
     }
 }
 
+/// For a new term. A holder whose connection stayed open would go on believing that it is kept alive.
 pub(super) fn disown_all(ctx: &Ctx) {
-    WATCHED.with(ctx, std::mem::take).values().for_each(Presence::disown);
+    for (id, presence) in WATCHED.with(ctx, std::mem::take) {
+        presence.disown();
+        if presence.is_relied_on() {
+            // SAFETY: the context is live. The server closes the connection later, if it still exists.
+            unsafe { api!(RedisModule_DeauthenticateAndCloseClient)(ctx.raw, id) };
+        }
+    }
 }

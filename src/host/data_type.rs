@@ -10,9 +10,9 @@ use redis_module::raw::{
 
 use super::context::{log, shielded};
 use super::replication::{Applier, apply};
-use super::{Ctx, Error, Level, OwnedStr, Result, Str, printable};
-use crate::domain::journal::{Damaged, Journaled, VERSION};
-use crate::domain::key::Db;
+use super::{Ctx, Error, Level, OwnedStr, Result, Source, Stored, Str, printable};
+use crate::domain::journal::{Journaled, UNKNOWN_VERSION};
+use crate::domain::key::{Db, KeyId};
 
 /// A type of the module's that lives under keys. It is `Send` because the server may free it on any thread.
 pub trait Value: Stored + Send + 'static {
@@ -26,9 +26,14 @@ pub trait Value: Stored + Send + 'static {
         1
     }
 
+    /// Whether the LFU policies should pass it over, however seldom it is read.
+    fn needs_shelter(&self, _: &Ctx) -> bool {
+        false
+    }
+
     /// The value was loaded, copied or changed by replication. It may not be under its key yet, and the
     /// context cannot open keys.
-    fn arrived(&self, _: &Ctx, _: Db, _: &Str) {}
+    fn arrived(&mut self, _: &Ctx, _: Db, _: &Str, _: Arrival) {}
 
     /// The value is leaving its key, to be freed or moved. A flush does not call this. The context cannot
     /// open keys.
@@ -37,28 +42,14 @@ pub trait Value: Stored + Send + 'static {
     fn defrag(&mut self, _: &Defrag) {}
 }
 
-/// A value's stored form. Every `Journaled` type has it.
-pub trait Stored: Sized {
-    /// Emits the chunks that `load` will read back. They also make the value's DEBUG DIGEST.
-    fn save(&self, emit: &mut dyn FnMut(&[u8]));
-
-    fn load(version: u8, source: &mut Source) -> std::result::Result<Self, Damaged>;
-
-    /// Emits the commands that rebuild the value: each one's name, and its arguments after the key.
-    fn rewrite(&self, emit: &mut dyn FnMut(&CStr, &[&[u8]]));
-
-    /// `None` makes COPY fail.
-    fn copy(&self, ctx: &Ctx) -> Option<Self>;
-}
-
-/// The chunks of a value that is being loaded. They may be anything at all.
-pub struct Source(*mut RedisModuleIO);
-
-impl Source {
-    pub fn chunk(&mut self) -> std::result::Result<OwnedStr, Damaged> {
-        // SAFETY: a `Source` exists only during the load callback. The string is ours, or null after an error.
-        unsafe { OwnedStr::adopt(api!(RedisModule_LoadString)(self.0)) }.ok_or(Damaged("it ends too soon"))
-    }
+/// How a value came to be, other than by a command of its own family.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arrival {
+    /// From this node's files or from its primary.
+    Followed,
+    /// By a slot move or RESTORE.
+    Moved,
+    Copied,
 }
 
 /// The server's defragmenter, during one value's turn.
@@ -101,7 +92,7 @@ impl Kind {
     }
 
     pub const fn journaled<T: Value + Journaled>(name: &'static CStr) -> Self {
-        Self { applier: Some((T::TAG, apply::<T>)), ..Self::of::<T>(name, VERSION) }
+        Self { applier: Some((T::TAG, apply::<T>)), ..Self::of::<T>(name, T::VERSION) }
     }
 
     pub(super) fn raw(&self) -> *mut raw::RedisModuleType {
@@ -154,6 +145,14 @@ unsafe fn enter_without_keys<R>(callback: impl FnOnce(&Ctx) -> R) -> Option<R> {
     }
 }
 
+fn arrive<T: Value>(ctx: &Ctx, value: &mut T, db: Db, name: &Str, arrival: Arrival) {
+    value.arrived(ctx, db, name, arrival);
+    // Only a snapshot brings a key's frequency along.
+    if arrival != Arrival::Followed && value.needs_shelter(ctx) {
+        super::frequency::shelter_soon::<T>(ctx, KeyId::new(db, name.bytes()));
+    }
+}
+
 fn into_raw<T>(value: Option<T>) -> *mut c_void {
     value.map_or(null_mut(), |value| Box::into_raw(Box::new(value)).cast())
 }
@@ -167,10 +166,18 @@ unsafe extern "C" fn load<T: Value>(io: *mut RedisModuleIO, version: c_int) -> *
         enter_without_keys(|ctx| {
             let version =
                 u8::try_from(version).ok().filter(|version| (1..=T::kind().version).contains(version));
-            let version = version.ok_or(Damaged("its format version is unknown to this release"));
-            let loaded = version.and_then(|version| T::load(version, &mut Source(io)));
-            match (&loaded, name) {
-                (Ok(value), Some(name)) => value.arrived(ctx, db, name),
+            let mut loaded =
+                version.ok_or(UNKNOWN_VERSION).and_then(|version| T::load(version, &mut Source { ctx, io }));
+            match (&mut loaded, name) {
+                (Ok(value), Some(name)) => {
+                    arrive(
+                        ctx,
+                        value,
+                        db,
+                        name,
+                        if ctx.is_loading() { Arrival::Followed } else { Arrival::Moved },
+                    );
+                }
                 (Ok(_), None) => {}
                 (Err(damaged), _) => {
                     let name = printable(name.map_or(&[], Str::bytes));
@@ -250,7 +257,9 @@ unsafe extern "C" fn copy<T: Value>(key: *mut RedisModuleKeyOptCtx, value: *cons
         let (db, name) =
             (api!(RedisModule_GetToDbIdFromOptCtx)(key), api!(RedisModule_GetToKeyNameFromOptCtx)(key));
         enter_without_keys(|ctx| {
-            (*value.cast::<T>()).copy(ctx).inspect(|copy| copy.arrived(ctx, db, Str::from_raw(name)))
+            let mut copy = (*value.cast::<T>()).copy(ctx)?;
+            arrive(ctx, &mut copy, db, Str::from_raw(name), Arrival::Copied);
+            Some(copy)
         })
     };
     into_raw(copied.flatten())

@@ -6,8 +6,10 @@ use std::ffi::{c_char, c_int, c_void};
 use redis_module::raw::{self, RedisModuleCtx, RedisModuleEvent, RedisModuleString};
 
 use super::load::module;
-use super::{API_OK, Ctx, Error, Global, Result, Str, audience, connections, server};
+use super::timer::Timer;
+use super::{API_OK, Ctx, Error, Global, Result, Str, audience, connections, frequency, server};
 use crate::domain::key::Db;
+use crate::domain::time::Instant;
 
 /// The context that comes with these must not write, except through [`Ctx::after_eviction`].
 #[derive(Clone, Copy)]
@@ -79,7 +81,12 @@ pub(super) fn subscribe(ctx: &Ctx) -> Result {
             && api!(RedisModule_SubscribeToKeyspaceEvents)(ctx.raw, raw::REDISMODULE_NOTIFY_EVICTED, Some(on_evicted))
                 == API_OK
     };
-    if is_subscribed { Ok(()) } else { Err(Error::new("the server refused a subscription to its events")) }
+    if !is_subscribed {
+        return Err(Error::new("the server refused a subscription to its events"));
+    }
+    // No event tells of the configuration that the server starts with.
+    Timer::at(ctx, Instant::PAST, frequency::warn_of_policy).detach();
+    Ok(())
 }
 
 unsafe extern "C" fn on_event(
@@ -108,7 +115,10 @@ unsafe extern "C" fn on_event(
             }
             (raw::REDISMODULE_EVENT_REPLICATION_ROLE_CHANGED, _)
             | (raw::REDISMODULE_EVENT_LOADING, raw::REDISMODULE_SUBEVENT_LOADING_ENDED) => new_term(ctx),
-            (raw::REDISMODULE_EVENT_CONFIG, _) => server::MAXMEMORY.with(ctx, |known| *known = None),
+            (raw::REDISMODULE_EVENT_CONFIG, _) => {
+                server::MAXMEMORY.with(ctx, |known| *known = None);
+                frequency::warn_of_policy(ctx);
+            }
             _ => {}
         });
     }

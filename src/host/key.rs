@@ -1,29 +1,63 @@
 //! An open key, with typed access to its value.
 
-use std::ffi::{CStr, c_int};
+use std::cell::OnceCell;
+use std::ffi::c_int;
 
 use redis_module::raw::{self, RedisModuleKey};
 
+use super::call::CallReply;
 use super::{Ctx, Error, Result, Str, Value};
 use crate::domain::time::Instant;
 
 /// What is under a key, for the commands that also work on plain strings.
 pub enum Held<'a, V> {
     Nothing,
-    String(&'a [u8]),
+    String(PlainString<'a>),
     Value(V),
+}
+
+/// Its bytes cost a call, so they are read only if they are wanted.
+#[derive(Clone, Copy)]
+pub struct PlainString<'a>(&'a Key<'a>);
+
+impl<'a> PlainString<'a> {
+    /// No server packs a longer string.
+    const LONGEST_PACKED: usize = 256;
+
+    pub fn bytes(self) -> &'a [u8] {
+        self.copied().unwrap_or_else(|| {
+            let mut length = 0;
+            // SAFETY: the key holds a string, whose bytes stay put from now until the key is written.
+            unsafe {
+                let bytes =
+                    api!(RedisModule_StringDMA)(self.0.raw, &mut length, raw::REDISMODULE_READ as c_int);
+                std::slice::from_raw_parts(bytes.cast(), length)
+            }
+        })
+    }
+
+    /// Direct access unpacks a number or a short string for good, which takes more memory. GET does not, so it
+    /// is tried first. A timer does without: on Redis 7.0 its clock runs, and GET could expire the open key.
+    fn copied(self) -> Option<&'a [u8]> {
+        let Key { ctx, name, raw, copy, .. } = self.0;
+        // SAFETY: the key is open.
+        let may_be_packed = unsafe { api!(RedisModule_ValueLength)(*raw) } <= Self::LONGEST_PACKED;
+        let get = || (may_be_packed && ctx.is_command.get()).then(|| ctx.call(c"GET", c"vE", &[name]))?;
+        copy.get_or_init(get).as_ref().filter(|reply| reply.is_string()).map(CallReply::bytes)
+    }
 }
 
 /// A call has one key open at a time, so no two references can reach one value.
 ///
-/// Neither opening nor changing a key tells anybody. A command that writes replicates what it did, and
-/// closes the key with [`Key::changed`].
+/// Neither opening nor changing a key tells anybody: a write ends with [`Key::commit`] or its kin.
 pub struct Key<'a> {
     ctx: &'a Ctx,
     name: &'a Str,
     /// Null for a missing key that was opened to read, which the server's functions allow.
     raw: *mut RedisModuleKey,
     is_writable: bool,
+    /// Of a plain string.
+    copy: OnceCell<Option<CallReply>>,
 }
 
 impl Ctx {
@@ -42,7 +76,7 @@ impl Ctx {
         assert!(!self.has_open_key.replace(true), "another key is still open");
         // SAFETY: the context and the name are live.
         let raw = unsafe { api!(RedisModule_OpenKey)(self.raw, name.raw(), mode as c_int) };
-        Key { ctx: self, name, raw, is_writable: mode & raw::REDISMODULE_WRITE != 0 }
+        Key { ctx: self, name, raw, is_writable: mode & raw::REDISMODULE_WRITE != 0, copy: OnceCell::new() }
     }
 }
 
@@ -105,7 +139,7 @@ impl<'a> Key<'a> {
         u64::try_from(unsafe { api!(RedisModule_GetAbsExpire)(self.raw) }).map_or(Instant::NEVER, Instant)
     }
 
-    pub fn set_expiry(&mut self, expiry: Instant) {
+    pub(super) fn set_expiry(&mut self, expiry: Instant) {
         assert!(self.is_writable);
         // The server adds to and subtracts from expiries, so one that is absurdly far off is none.
         let at = if expiry.0 < 1 << 62 { expiry.0.max(1) as i64 } else { raw::REDISMODULE_NO_EXPIRE.into() };
@@ -113,32 +147,17 @@ impl<'a> Key<'a> {
         unsafe { api!(RedisModule_SetAbsExpire)(self.raw, at) };
     }
 
-    /// Makes the key the last choice of the LFU eviction policies. Under others it does nothing.
-    pub fn mark_hottest(&mut self) {
+    /// Says whether the key existed.
+    pub(super) fn remove(&mut self) -> bool {
         assert!(self.is_writable);
-        // SAFETY: the key is open to write.
-        unsafe { api!(RedisModule_SetLFU)(self.raw, 255) };
-    }
-
-    /// Closes the key and tells WATCH, client tracking and keyspace subscribers of the change.
-    pub fn changed(self, events: impl IntoIterator<Item = &'static CStr>) {
-        let (ctx, name) = (self.ctx, self.name);
-        // Another module's subscriber may run any command, so the key must be closed first.
-        drop(self);
-        // SAFETY: the context and the name are live.
-        unsafe { api!(RedisModule_SignalModifiedKey)(ctx.raw, name.raw()) };
-        events.into_iter().for_each(|event| notify(ctx, raw::REDISMODULE_NOTIFY_MODULE, event, name));
-    }
-
-    /// Deletes the key and replicates that. Subscribers hear `events` and then `del`.
-    pub fn delete(self, events: impl IntoIterator<Item = &'static CStr>) {
-        assert!(self.is_writable);
-        let (ctx, name) = (self.ctx, self.name);
-        // SAFETY: the key is open to write, and taking `self` ended every borrow of its value.
+        let existed = self.exists();
+        // SAFETY: the key is open to write, and `&mut self` ended every borrow of its value.
         unsafe { api!(RedisModule_DeleteKey)(self.raw) };
-        ctx.replicate_removal(name);
-        self.changed(events);
-        notify(ctx, raw::REDISMODULE_NOTIFY_GENERIC, c"del", name);
+        existed
+    }
+
+    pub(super) fn raw(&self) -> *mut RedisModuleKey {
+        self.raw
     }
 
     #[inline]
@@ -164,14 +183,7 @@ impl<'a> Key<'a> {
             Ok(Some(value)) => Ok(Held::Value(borrow(value))),
             Ok(None) => Ok(Held::Nothing),
             Err(_) if self.server_type() == raw::REDISMODULE_KEYTYPE_STRING => {
-                let mut length = 0;
-                // SAFETY: the key holds a string. The first call may decode it; after that its bytes stay
-                // put until the key is written.
-                Ok(Held::String(unsafe {
-                    let bytes =
-                        api!(RedisModule_StringDMA)(self.raw, &mut length, raw::REDISMODULE_READ as c_int);
-                    std::slice::from_raw_parts(bytes.cast(), length)
-                }))
+                Ok(Held::String(PlainString(self)))
             }
             Err(error) => Err(error),
         }
@@ -185,9 +197,4 @@ impl Drop for Key<'_> {
         unsafe { api!(RedisModule_CloseKey)(self.raw) };
         self.ctx.has_open_key.set(false);
     }
-}
-
-fn notify(ctx: &Ctx, class: c_int, event: &CStr, name: &Str) {
-    // SAFETY: the context and the name are live, and the event is a C string.
-    unsafe { api!(RedisModule_NotifyKeyspaceEvent)(ctx.raw, class, event.as_ptr(), name.raw()) };
 }

@@ -4,7 +4,7 @@ use std::ffi::CStr;
 
 use redis_module::raw;
 
-use super::{API_OK, Access, Args, Command, Ctx, Flag, Global, OK, Param, Result, Str};
+use super::{Access, Args, Command, Ctx, Flag, Global, OK, Param, Result, Str};
 
 /// The server applies its rules for writes only to commands, so a timer asks by calling this one.
 pub const PROBE: Command = Command {
@@ -45,6 +45,15 @@ impl Ctx {
     /// must not be refused by this node's own limits.
     pub fn is_replaying(&self) -> bool {
         self.has_flag(raw::REDISMODULE_CTX_FLAGS_REPLICATED | raw::REDISMODULE_CTX_FLAGS_LOADING)
+    }
+
+    pub(super) fn is_loading(&self) -> bool {
+        self.has_flag(raw::REDISMODULE_CTX_FLAGS_LOADING | raw::REDISMODULE_CTX_FLAGS_ASYNC_LOADING)
+    }
+
+    /// Whether what this node stores now was decided before: by its primary, or by the writer of its files.
+    pub(super) fn is_following(&self) -> bool {
+        self.has_flag(raw::REDISMODULE_CTX_FLAGS_SLAVE | raw::REDISMODULE_CTX_FLAGS_LOADING)
     }
 
     pub fn is_resp3(&self) -> bool {
@@ -94,16 +103,15 @@ impl Ctx {
         unsafe { api!(RedisModule_GetUsedMemoryRatio)() }.into()
     }
 
-    /// A number from INFO. It takes some microseconds.
+    /// A number from INFO.
     pub fn server_statistic(&self, section: &CStr, field: &CStr) -> Option<u64> {
-        let mut status = API_OK;
-        // SAFETY: the context is live, the names are C strings, and the data is freed once.
-        unsafe {
-            let info = api!(RedisModule_GetServerInfo)(self.raw, section.as_ptr());
-            let value = api!(RedisModule_ServerInfoGetFieldUnsigned)(info, field.as_ptr(), &mut status);
-            api!(RedisModule_FreeServerInfo)(self.raw, info);
-            (status == API_OK).then_some(value)
-        }
+        self.server_info(section).text(field)?.to_str().ok()?.parse().ok()
+    }
+
+    /// It takes some microseconds.
+    pub(super) fn server_info(&self, section: &CStr) -> ServerInfo<'_> {
+        // SAFETY: the context is live, and the name is a C string.
+        ServerInfo(self, unsafe { api!(RedisModule_GetServerInfo)(self.raw, section.as_ptr()) })
     }
 
     /// Whether a timer may write this key now. Timers keep firing on a demoted primary, during a write pause
@@ -127,5 +135,25 @@ impl Ctx {
             error if error.starts_with(b"OOM") => Err(Refusal::Memory),
             _ => Err(Refusal::Other),
         }
+    }
+}
+
+/// One section of INFO.
+pub(super) struct ServerInfo<'a>(&'a Ctx, *mut raw::RedisModuleServerInfoData);
+
+impl ServerInfo<'_> {
+    pub(super) fn text(&self, field: &CStr) -> Option<&CStr> {
+        // SAFETY: the result is null, or a C string that lives as long as the data.
+        unsafe {
+            let text = api!(RedisModule_ServerInfoGetFieldC)(self.1, field.as_ptr());
+            (!text.is_null()).then(|| CStr::from_ptr(text))
+        }
+    }
+}
+
+impl Drop for ServerInfo<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the data is ours, and is not used again.
+        unsafe { api!(RedisModule_FreeServerInfo)(self.0.raw, self.1) };
     }
 }

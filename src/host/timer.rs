@@ -94,6 +94,11 @@ impl Timer {
         })
     }
 
+    /// Leaves the job to run.
+    pub(super) fn detach(self) {
+        std::mem::forget(self);
+    }
+
     fn fires_by(&self, ctx: &Ctx, at: Instant) -> bool {
         self.0.0 <= at.max(ctx.now()) && AGENDA.with(ctx, |agenda| agenda.jobs.contains_key(&self.0))
     }

@@ -76,7 +76,7 @@ fn a_primary_that_returns_does_not_revive_leases_or_keep_alives() {
         from.client().ok("FAILOVER");
         await_role(to, "master");
     }
-    assert_eq!(scene.keeper().call("PING"), "PONG");
+    assert!(scene.keeper().try_receive().is_err_and(|error| !error.is_timeout()), "the keeper is told");
     scene.assert_carried_on(&primary);
     assert_same(&primary, &replica);
 }

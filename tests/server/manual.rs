@@ -32,8 +32,9 @@ fn line_matches(shown: &str, got: &str, leases: &mut HashMap<i64, i64>) -> bool 
         (Some((_, shown)), Some((_, got))) if shown >= SMALLEST_LEASE => {
             got >= SMALLEST_LEASE && *leases.entry(shown).or_insert(got) == got
         }
-        // A pause, or a time left, depends on jitter and on how fast the machine is.
+        // A pause, a hold's age or a time left depends on jitter and on how fast the machine is.
         (Some((_, 100)), Some((_, got))) if shown.starts_with("4)") => (1..=100).contains(&got),
+        (Some((before, 5)), Some((_, age))) if before.trim() == "10)" => age < 5_000,
         (Some((_, shown)), Some((_, got))) if shown >= 1_000 => (shown - got).abs() <= shown * 15 / 100,
         _ => shown.trim_end() == got.trim_end(),
     }

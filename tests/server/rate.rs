@@ -176,3 +176,15 @@ fn limits_and_bans_survive_kill_9_and_a_failover() {
         );
     }
 }
+
+#[test]
+fn units_in_use_carry_over_to_a_new_rule_also_on_a_replica_that_takes_over() {
+    let server = Server::start();
+    let (replica, client) = (server.replica(&[]), &mut server.client());
+    assert_eq!(take(client, &format!("generous 10 {DAY}")), [1, 9, 0]);
+    assert_eq!(take(client, "generous 1000 60000")[0], 1);
+    assert_eq!(take(client, &format!("k 10 {DAY} COST 4")), [1, 6, 0]);
+    assert_eq!(take(client, &format!("k 24 {DAY} BURST 2")), [0, 0, 60]);
+    replica.promote(&server);
+    assert_eq!(take(&mut replica.client(), &format!("k 10 {DAY}")), [1, 7, 0]);
+}

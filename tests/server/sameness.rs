@@ -149,11 +149,11 @@ fn replicas_follow_every_command_and_timer() {
     mix.settle();
     replica.promote(&primary);
     replica.client().ok("DEBUG LOADAOF");
-    replica.contents().assert_same_as(&primary.contents(), "the replica's own AOF");
+    replica.contents().assert_carried_over_from(&primary.contents(), "the replica's own AOF");
 }
 
 #[test]
-fn grants_and_renewals_by_timers_reach_the_replica_and_the_aof() {
+fn grants_by_timers_reach_the_replica_and_the_aof() {
     let primary = Server::durable();
     let replica = primary.replica(&[]);
     let (mut client, mut keeper) = (primary.client(), primary.client());
@@ -163,14 +163,13 @@ fn grants_and_renewals_by_timers_reach_the_replica_and_the_aof() {
     client.read("row LEASE 20");
     assert_eq!(client.read("row LEASE 600000 MAXWAIT 60000").status, "load");
     client.outlast(60);
-    wait_until("a renewal reaches the replica", || replica.client().call("LOCK.INFO kept") != Reply::Nil);
     keeper.ok("LOCK.RENEW kept a 600000");
 
     let expected = primary.contents();
     replica.catch_up_with(&primary);
     replica.contents().assert_same_as(&expected, "replica");
     client.ok("DEBUG LOADAOF");
-    primary.contents().assert_same_as(&expected, "AOF");
+    primary.contents().assert_carried_over_from(&expected, "AOF");
 }
 
 #[test]
@@ -179,7 +178,7 @@ fn every_kind_of_file_gives_the_data_back() {
     after_a_mix(&server, BRIEF_OR_LASTING);
     let expected = server.contents();
     let check = |server: &Server, what: &str| {
-        server.contents().assert_same_as(&expected, what);
+        server.contents().assert_carried_over_from(&expected, what);
         server.client().check_specimens();
     };
     server.restart();
@@ -217,7 +216,7 @@ fn an_aof_replays_through_a_plain_client() {
     for what in ["as it was appended", "rewritten"] {
         let copy = Server::start();
         copy.replay(&server.aof());
-        copy.contents().assert_same_as(&server.contents(), what);
+        copy.contents().assert_carried_over_from(&server.contents(), what);
         copy.client().check_specimens();
         server.rewrite_aof();
     }
@@ -231,9 +230,10 @@ fn restore_and_copy_make_an_equal_key_of_its_own() {
         let key = specimen.key;
         specimen.make(&mut client);
         let restore = client.restore_call(key, "restored").unwrap();
-        client.ok(&restore);
-        assert_eq!(client.call(["COPY", key, "copied", "REPLACE"]), 1);
-        let digests = client.ok(["DEBUG", "DIGEST-VALUE", key, "restored", "copied"]);
+        let copy = Call::of(["COPY", key, "copied", "REPLACE"]);
+        // Before a timer takes over a keep-alive.
+        let digests = Call::of(["DEBUG", "DIGEST-VALUE", key, "restored", "copied"]);
+        let digests = client.atomically(&[&restore, &copy, &digests]).unwrap().remove(2);
         assert!(digests.items().iter().all(|digest| *digest == digests.items()[0]), "{key}: {digests:?}");
         client.ok(["DEL", key]);
         specimen.check(&mut client, "restored");

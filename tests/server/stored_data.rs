@@ -56,7 +56,7 @@ fn every_stored_form_opens_with_the_same_content() {
         let expected = open(&folder.join("snapshot.rdb")).contents();
         for name in ["snapshot.rdb", "appended.aof", "rewritten.aof", "restore.resp"] {
             let server = open(&folder.join(name));
-            server.contents().assert_same_as(&expected, name);
+            server.contents().assert_carried_over_from(&expected, name);
             check_listed(&server, folder, |_| true);
         }
     });

@@ -7,7 +7,7 @@ use crate::commands::NUMBERS;
 use crate::domain::cache::Entry;
 use crate::domain::key::Db;
 use crate::domain::time::Instant;
-use crate::host::{Ctx, Defrag, Key, Kind, Str, Value};
+use crate::host::{Arrival, Beside, Ctx, Defrag, Key, Kind, Str, Value};
 
 pub static KIND: Kind = Kind::journaled::<Entry>(c"cw-entry-");
 
@@ -21,7 +21,7 @@ impl Value for Entry {
         self.heap_bytes()
     }
 
-    fn arrived(&self, ctx: &Ctx, db: Db, name: &Str) {
+    fn arrived(&mut self, ctx: &Ctx, db: Db, name: &Str, _: Arrival) {
         NUMBERS.with(ctx, |numbers| numbers.observe(self.newest_lease()));
         READERS.visit_soon(ctx, db, name.bytes());
     }
@@ -47,17 +47,15 @@ pub enum Written<'a> {
 }
 
 /// Completes a change to the entry under `key`, which is needed until `expiry`.
-pub fn commit(mut key: Key, written: Written, expiry: Instant, event: &'static CStr) {
-    if expiry <= key.ctx().now() {
-        return key.delete([event]);
-    }
-    key.set_expiry(expiry);
-    if let Ok(Some(entry)) = key.get::<Entry>() {
-        match written {
-            Written::Head => key.replicate::<Entry>(&entry.head(false), &[]),
-            Written::Value(value) => key.replicate_shared::<Entry>(&entry.head(true), value),
-            Written::Whole => key.replicate_whole::<Entry>(),
+pub fn commit(key: Key, written: Written, expiry: Instant, event: &'static CStr) {
+    let head =
+        key.get::<Entry>().ok().flatten().map(|entry| entry.head(matches!(written, Written::Value(_))));
+    match written {
+        _ if expiry <= key.ctx().now() => key.commit_removal([event]),
+        Written::Head => key.commit::<Entry>(expiry, head.map(|head| (head, Beside::Bytes(&[]))), [event]),
+        Written::Value(value) => {
+            key.commit::<Entry>(expiry, head.map(|head| (head, Beside::Argument(value))), [event])
         }
+        Written::Whole => key.commit_whole::<Entry>(expiry, [event]),
     }
-    key.changed([event]);
 }

@@ -45,7 +45,7 @@ pub fn bid<T>(
     let mut created = None;
     let entry = match key.held_mut::<Entry>()? {
         Held::Value(entry) => entry,
-        Held::String(value) => created.insert(Entry::from_string(value, expiry)),
+        Held::String(value) => created.insert(Entry::from_string(value.bytes(), expiry)),
         Held::Nothing => created.insert(Entry::default()),
     };
     let Some(need) = Need::of(entry.view(now), due) else {

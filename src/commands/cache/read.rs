@@ -114,7 +114,7 @@ fn look<'a>(key: &'a Key) -> Result<(View<'a>, Option<&'a Entry>)> {
     count_read(key.ctx(), key.name());
     Ok(match held {
         Held::Value(entry) => (entry.view(now), Some(entry)),
-        Held::String(value) => (View::Fresh { value, left: key.expiry() - now }, None),
+        Held::String(value) => (View::Fresh { value: value.bytes(), left: key.expiry() - now }, None),
         Held::Nothing => (View::Miss, None),
     })
 }

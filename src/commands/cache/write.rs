@@ -125,7 +125,7 @@ OK
 };
 
 fn parse_lease(args: &mut Args) -> Result<u64> {
-    args.integer("lease", 1..=sequence::LIMIT - 1)
+    args.integer("lease", 1..=sequence::HIGHEST)
 }
 
 fn parse_age(ctx: &Ctx, mut args: Args) -> Result<Age> {
@@ -253,7 +253,7 @@ fn mark_stale(ctx: &Ctx, mut args: Args) -> Result {
                 let expiry = entry.keeping_removal(expiry, now, |entry| entry.mark_stale(now));
                 commit(key, Written::Head, expiry, c"cache.markstale");
             }
-            Ok(Held::Value(_) | Held::String(_)) => key.delete([c"cache.markstale"]),
+            Ok(Held::Value(_) | Held::String(_)) => key.commit_removal([c"cache.markstale"]),
         }
         affected += 1;
     }

@@ -116,10 +116,11 @@ fn acquire(ctx: &Ctx, mut args: Args) -> Result {
 
 fn release(ctx: &Ctx, mut args: Args) -> Result {
     let (name, token) = (args.word("key")?, args.bytes("token")?);
-    let (released, holds_string) =
-        take_turn(ctx, name, |turn, string| (turn.release(token), string == Some(token)))?;
+    let (released, holds_string) = take_turn(ctx, name, |turn, string| {
+        (turn.release(token), string.is_some_and(|string| string.bytes() == token))
+    })?;
     if holds_string {
-        ctx.write(name).delete([c"lock.release"]);
+        ctx.write(name).commit_removal([c"lock.release"]);
         settle(ctx, name);
     }
     ctx.reply(released || holds_string);
@@ -129,13 +130,10 @@ fn release(ctx: &Ctx, mut args: Args) -> Result {
 fn renew(ctx: &Ctx, mut args: Args) -> Result {
     let (name, token, ttl) = (args.word("key")?, args.bytes("token")?, args.duration("ttl-ms")?);
     let (renewed, holds_string) = take_turn(ctx, name, |turn, string| {
-        (turn.renew(token, ttl, || ctx.connection()), string == Some(token))
+        (turn.renew(token, ttl, || ctx.connection()), string.is_some_and(|string| string.bytes() == token))
     })?;
     if holds_string {
-        let (mut key, expiry) = (ctx.write(name), ctx.now() + ttl);
-        key.set_expiry(expiry);
-        ctx.replicate(c"PEXPIREAT", name, &[expiry.0.to_string().as_bytes()]);
-        key.changed([c"lock.renew"]);
+        ctx.write(name).commit_expiry(ctx.now() + ttl, [c"lock.renew"]);
     }
     ctx.reply(renewed || holds_string);
     Ok(())

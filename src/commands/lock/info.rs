@@ -21,30 +21,43 @@ pub const INFO: Command = Command {
 3) "waiters"
 4) (integer) 0
 5) "holders"
-6) 1) 1) "token"
-      2) "token-a"
-      3) "fence"
-      4) (integer) 3600000000000001
-      5) "holds"
-      6) (integer) 1
-      7) "ttl-ms"
-      8) (integer) 29995
+6) 1)  1) "token"
+       2) "token-a"
+       3) "fence"
+       4) (integer) 3600000000000001
+       5) "holds"
+       6) (integer) 1
+       7) "ttl-ms"
+       8) (integer) 29995
+       9) "age-ms"
+      10) (integer) 5
+      11) "keepalive-ms"
+      12) (integer) 0
 "#,
     handler: info,
 };
 
 struct HolderInfo<'a> {
     token: &'a [u8],
-    /// A `SET NX` lock has none.
+    /// A `SET NX` lock has none, and no age.
     fence: Option<u64>,
     holds: u64,
     ttl: Millis,
+    age: Option<Millis>,
+    keep_alive: Millis,
 }
 
 impl Reply for HolderInfo<'_> {
     fn send(&self, ctx: &Ctx) {
-        let Self { token, fence, holds, ttl } = self;
-        ctx.reply_fields(&[("token", &Bulk(token)), ("fence", fence), ("holds", holds), ("ttl-ms", ttl)]);
+        let Self { token, fence, holds, ttl, age, keep_alive } = self;
+        ctx.reply_fields(&[
+            ("token", &Bulk(token)),
+            ("fence", fence),
+            ("holds", holds),
+            ("ttl-ms", ttl),
+            ("age-ms", age),
+            ("keepalive-ms", keep_alive),
+        ]);
     }
 }
 
@@ -54,7 +67,9 @@ fn info(ctx: &Ctx, mut args: Args) -> Result {
     match key.held::<Lock>()? {
         Held::Value(lock) => describe_lock(ctx, name, lock),
         Held::String(token) => {
-            let holder = HolderInfo { token, fence: None, holds: 1, ttl: key.expiry() - ctx.now() };
+            let (token, ttl) = (token.bytes(), key.expiry() - ctx.now());
+            let holder =
+                HolderInfo { token, fence: None, holds: 1, ttl, age: None, keep_alive: Millis::ZERO };
             describe(ctx, name, "string", vec![holder]);
         }
         Held::Nothing => {
@@ -77,6 +92,8 @@ fn describe_lock(ctx: &Ctx, name: &Str, lock: &Lock) {
         fence: Some(holder.hold.fence),
         holds: holder.hold.holds,
         ttl: holder.deadline(now) - now,
+        age: Some(now - holder.hold.granted_at),
+        keep_alive: holder.hold.cap().map_or(Millis::ZERO, |cap| cap - now),
     });
     describe(ctx, name, mode, holders.collect());
 }

@@ -3,6 +3,7 @@
 mod eviction;
 mod holding;
 mod info;
+mod strays;
 mod turns;
 
 pub use eviction::on_event;

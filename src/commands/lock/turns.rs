@@ -2,13 +2,15 @@
 
 use std::ffi::CStr;
 
-use super::eviction;
+use super::{eviction, strays};
 use crate::commands::{NUMBERS, draw_numbers};
 use crate::counters::{LOCKS_GRANTED, LOCKS_REFUSED};
 use crate::domain::key::{Db, KeyId};
 use crate::domain::lock::{Ask, Cause, Lock, Turn};
 use crate::domain::time::{Instant, Millis};
-use crate::host::{Ctx, Held, Kind, Reply, Result, Str, Value, Waiter, WaitingRoom};
+use crate::host::{
+    Arrival, Beside, Ctx, Held, Kind, PlainString, Reply, Result, Str, Value, Waiter, WaitingRoom,
+};
 
 pub static KIND: Kind = Kind::journaled::<Lock>(c"cw-lock--");
 
@@ -34,21 +36,30 @@ impl Value for Lock {
         self.len()
     }
 
-    fn arrived(&self, ctx: &Ctx, db: Db, name: &Str) {
+    fn arrived(&mut self, ctx: &Ctx, db: Db, name: &Str, arrival: Arrival) {
+        self.was_moved = arrival == Arrival::Moved;
         NUMBERS.with(ctx, |numbers| numbers.observe(self.highest_fence()));
         SEEKERS.visit_soon(ctx, db, name.bytes());
-        if self.needs_tending() {
-            SEEKERS.visit_by(ctx, &KeyId::new(db, name.bytes()), self.next_due());
+        if let Some(due) = due(ctx, self) {
+            SEEKERS.visit_by(ctx, &KeyId::new(db, name.bytes()), due);
         }
     }
 
     fn unlinked(&mut self, ctx: &Ctx, db: Db, name: &Str) {
         // An empty lock is being deleted by the turn that emptied it.
         if !self.is_empty() {
+            self.found();
             eviction::note_unlinked(ctx, db, name, self);
+            strays::note_unlinked(ctx, self);
             SEEKERS.visit_soon(ctx, db, name.bytes());
         }
     }
+}
+
+/// When a lock needs a turn even if nobody waits.
+fn due(ctx: &Ctx, lock: &Lock) -> Option<Instant> {
+    let is_urgent = || lock.awaits_takeover() && ctx.is_primary();
+    lock.needs_tending().then(|| if is_urgent() { Instant::PAST } else { lock.next_due() })
 }
 
 /// The answer to an ACQUIRE.
@@ -66,7 +77,7 @@ impl Reply for Fence {
 pub fn take_turn<T>(
     ctx: &Ctx,
     name: &Str,
-    step: impl FnOnce(&mut Turn<Waiter<Ask>>, Option<&[u8]>) -> T,
+    step: impl FnOnce(&mut Turn<Waiter<Ask>>, Option<PlainString>) -> T,
 ) -> Result<T> {
     eviction::reconcile(ctx, name);
     let now = ctx.now();
@@ -93,15 +104,14 @@ pub fn take_turn<T>(
     if outcome.changes.is_empty() {
         drop(key);
     } else if lock.is_empty() {
-        key.delete(events);
+        key.commit_removal(events);
     } else {
         let expiry = lock.key_expiry();
         if let Some(lock) = created {
             key.insert(lock);
         }
-        key.set_expiry(expiry);
-        outcome.changes.iter().for_each(|(change, token, _)| key.replicate::<Lock>(change, token));
-        key.changed(events);
+        let changes = outcome.changes.iter().map(|(change, token, _)| (*change, Beside::Bytes(token)));
+        key.commit::<Lock>(expiry, changes, events);
     }
     outcome.woken.into_iter().for_each(|(waiter, fence)| waiter.answer(ctx, Fence(fence)));
     Ok(result)
@@ -132,8 +142,7 @@ fn attend(ctx: &Ctx, name: &Str) {
     }
     SEEKERS.try_again(ctx, name);
     // A replica keeps its timers too, for the day that it is promoted.
-    let due =
-        ctx.read(name).get::<Lock>().ok().flatten().filter(|lock| lock.needs_tending()).map(Lock::next_due);
+    let due = ctx.read(name).get::<Lock>().ok().flatten().and_then(|lock| due(ctx, lock));
     if let Some(due) = due {
         SEEKERS.visit_by(ctx, &ctx.key_id(name), due.max(ctx.now() + RETRY));
     }

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use super::age::Age;
 use super::leases::{Grant, Leases};
 use crate::domain::journal::{Damaged, Journaled};
-use crate::domain::sequence;
 use crate::domain::time::{Instant, Millis};
 
 /// What a reader finds.
@@ -284,13 +283,18 @@ enum Carried {
 impl Journaled for Entry {
     const TAG: u8 = b'e';
 
-    type Change = Head;
+    const VERSION: u8 = 1;
+
+    type Change<'a> = Head;
+
+    fn number(head: &Head) -> u64 {
+        head.newest_lease
+    }
 
     fn apply(&mut self, head: Head, bytes: &[u8]) -> Result<(), Damaged> {
         let Head {
             mut fresh_until, mut stale, load_ms, early_ms, slide, backoff_until, newest_lease, ..
         } = head;
-        sequence::check(newest_lease)?;
         if head.value != Carried::Beside && !bytes.is_empty() {
             return Err(Damaged("an entry has bytes but no value"));
         }

@@ -76,7 +76,7 @@ impl Holders {
 
     pub fn any_capped(&self) -> bool {
         match self {
-            Self::Single(holder) => holder.as_ref().is_some_and(|holder| holder.hold.cap.is_some()),
+            Self::Single(holder) => holder.as_ref().is_some_and(|holder| holder.hold.kept.is_some()),
             Self::Many(crowd) => crowd.capped > 0,
         }
     }
@@ -96,7 +96,7 @@ impl Holders {
                 crowd.by_due.insert((holder.due(), holder.token.clone()));
                 crowd.last_ends.add(holder.last_end());
                 holder.hold.mode.permits().into_iter().for_each(|permits| crowd.permits.add(permits));
-                crowd.capped += usize::from(holder.hold.cap.is_some());
+                crowd.capped += usize::from(holder.hold.kept.is_some());
                 crowd.by_token.insert(holder.token.clone(), holder);
             }
         }
@@ -110,7 +110,7 @@ impl Holders {
                 crowd.by_due.remove(&(holder.due(), token));
                 crowd.last_ends.take(holder.last_end());
                 holder.hold.mode.permits().into_iter().for_each(|permits| crowd.permits.take(permits));
-                crowd.capped -= usize::from(holder.hold.cap.is_some());
+                crowd.capped -= usize::from(holder.hold.kept.is_some());
                 Some(holder)
             }
         }

@@ -68,7 +68,9 @@ impl Latch {
 impl Journaled for Latch {
     const TAG: u8 = b'c';
 
-    type Change = Change;
+    const VERSION: u8 = 1;
+
+    type Change<'a> = Change;
 
     fn apply(&mut self, change: Change, token: &[u8]) -> Result<(), Damaged> {
         match change {

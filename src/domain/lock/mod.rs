@@ -4,6 +4,7 @@
 mod holder;
 mod holders;
 mod latch;
+mod older;
 mod pressure;
 #[cfg(test)]
 mod simulation;

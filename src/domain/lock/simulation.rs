@@ -1,4 +1,4 @@
-//! Random commands, time-outs, disconnects, clock steps and failovers against one lock. What it may hold is
+//! Random commands, time-outs, disconnects, clock steps, failovers and slot moves against one lock. What it may hold is
 //! tracked from the clients' side, out of nothing but their requests and answers.
 //!
 //! A failure prints its seed, and `CACHEWALL_SEED=n cargo test simulation` replays it.
@@ -27,6 +27,8 @@ struct Promise {
     until: Instant,
     /// Set if the hold asked for keep-alive, when it may outlast `until`.
     cap: Option<Instant>,
+    /// The connection that keeps it alive, up to the cap.
+    keeper: Option<Presence>,
 }
 
 struct Simulation {
@@ -91,7 +93,18 @@ impl Simulation {
             60 => {
                 // The primary becomes the replica, with what is left of its keep-alives.
                 self.connections.iter_mut().for_each(|old| std::mem::replace(old, Presence::open()).disown());
+                node.caller = Some(self.connections[connection].clone());
+                self.promises.values_mut().for_each(|promise| promise.keeper = None);
                 std::mem::swap(&mut node.lock, &mut node.replica);
+                node.queue.drain().for_each(drop);
+                self.waiting.clear();
+            }
+            61 => {
+                // The slot moves, and the connections to the node that it left stay open.
+                self.connections = std::array::from_fn(|_| Presence::open());
+                node.caller = Some(self.connections[connection].clone());
+                node.lock = node.replica.clone();
+                node.lock.was_moved = true;
                 node.queue.drain().for_each(drop);
                 self.waiting.clear();
             }
@@ -105,6 +118,8 @@ impl Simulation {
         self.promises.retain(|token, promise| {
             let is_held = lock.holders(now).any(|holder| holder.token == *token);
             assert!(is_held || promise.until <= now, "a hold ended early");
+            let is_kept = promise.keeper.as_ref().is_some_and(Presence::is_open) && Some(now) < promise.cap;
+            assert!(is_held || !is_kept, "a hold ended while its connection was open");
             assert!(!is_held || now < promise.cap.unwrap_or(promise.until), "a hold ended late");
             is_held
         });
@@ -152,6 +167,7 @@ impl Simulation {
         }
         promise.holds += u64::from(ask.reentrant);
         promise.cap = promise.cap.or(ask.keep_alive.as_ref().map(|kept| promise.until.max(now + kept.max)));
+        promise.keeper = promise.cap.and(self.node.caller.clone());
         promise.until = promise.until.max(now + ask.ttl).min(promise.cap.unwrap_or(Instant::NEVER));
     }
 
@@ -169,6 +185,7 @@ impl Simulation {
         let promise = self.promises.get_mut(token.as_bytes());
         assert_eq!(self.node.renew(token, ttl), promise.is_some());
         if let Some(promise) = promise {
+            promise.keeper = promise.cap.and(self.node.caller.clone());
             promise.until = (self.node.now + Millis(ttl)).min(promise.cap.unwrap_or(Instant::NEVER));
         }
     }
@@ -199,7 +216,9 @@ impl Simulation {
         self.highest_fence = fence;
         let cap = ask.keep_alive.as_ref().map(|kept| self.node.now + kept.max);
         let until = (self.node.now + ask.ttl).min(cap.unwrap_or(Instant::NEVER));
-        self.promises.insert(ask.token.clone(), Promise { fence, mode: ask.mode, holds: 1, until, cap });
+        let keeper = ask.keep_alive.as_ref().map(|kept| kept.connection.clone());
+        self.promises
+            .insert(ask.token.clone(), Promise { fence, mode: ask.mode, holds: 1, until, cap, keeper });
     }
 
     fn fits(&self, mode: Mode) -> bool {

@@ -1,13 +1,14 @@
 //! A lock as a value: its holders, its admission rule and its stored form.
 
+use std::sync::{Arc, Weak};
+
 use serde::{Deserialize, Serialize};
 
 use super::holder::{Hold, Holder, Mode};
 use super::holders::Holders;
 use super::pressure::Strikes;
 use crate::domain::journal::{Damaged, Journaled};
-use crate::domain::sequence;
-use crate::domain::time::Instant;
+use crate::domain::time::{Instant, Millis};
 
 #[derive(Clone, Debug, Default)]
 pub struct Lock {
@@ -18,6 +19,12 @@ pub struct Lock {
     /// Never stored.
     pub strikes: Strikes,
     highest_fence: u64,
+    /// Some holders may be inherited, and this node has yet to decide about them.
+    pub(super) has_inherited: bool,
+    /// It came by a slot move or RESTORE, not from a former primary.
+    pub was_moved: bool,
+    /// Lives for as long as the lock is somewhere that its timer does not know.
+    astray: Option<Arc<()>>,
 }
 
 /// Each is about the token beside it, if any, and none grows with the number of holders.
@@ -71,6 +78,21 @@ impl Lock {
         !self.is_empty() && (self.pinned || self.holders.any_capped())
     }
 
+    /// Whether a turn is needed as soon as this node may write.
+    pub fn awaits_takeover(&self) -> bool {
+        self.has_inherited
+    }
+
+    /// The result is dead once the lock is freed or `found`.
+    pub fn mark_astray(&mut self) -> Weak<()> {
+        Arc::downgrade(self.astray.insert(Arc::new(())))
+    }
+
+    /// Says whether it was astray.
+    pub fn found(&mut self) -> bool {
+        self.astray.take().is_some()
+    }
+
     pub fn pin(&mut self) {
         self.pinned = true;
     }
@@ -90,6 +112,7 @@ impl Lock {
 
     pub(super) fn insert(&mut self, holder: Holder) {
         self.highest_fence = self.highest_fence.max(holder.hold.fence);
+        self.has_inherited |= holder.is_inherited();
         self.holders.insert(holder);
     }
 }
@@ -97,7 +120,17 @@ impl Lock {
 impl Journaled for Lock {
     const TAG: u8 = b'l';
 
-    type Change = Change;
+    const VERSION: u8 = 2;
+
+    type Change<'a> = Change;
+
+    fn read_older(version: u8, record: &[u8]) -> Result<Change, Damaged> {
+        super::older::read(version, record)
+    }
+
+    fn number(change: &Change) -> u64 {
+        if let Change::Held(hold) = change { hold.fence } else { 0 }
+    }
 
     fn apply(&mut self, change: Change, token: &[u8]) -> Result<(), Damaged> {
         match change {
@@ -105,19 +138,20 @@ impl Journaled for Lock {
             Change::Released => drop(self.holders.remove(token)),
             Change::Lapsed(now) => {
                 while let Some(holder) = self.holders.remove_due(now) {
-                    // A former primary still has its keep-alives, which come due before their deadlines.
-                    if now < holder.hold.deadline {
-                        self.holders.insert(Holder::stored(&holder.token, holder.hold));
+                    // A former primary still watches its keep-alives, which come due before their deadlines.
+                    let stored = Holder::stored(&holder.token, holder.hold);
+                    if now < stored.due() {
+                        self.insert(stored);
                     }
                 }
             }
             Change::Held(hold) => {
-                sequence::check(hold.fence)?;
-                let is_endless = hold.cap.unwrap_or(hold.deadline) == Instant::NEVER;
-                let is_past_cap = hold.cap.is_some_and(|cap| cap < hold.deadline);
+                let is_endless = hold.cap().unwrap_or(hold.deadline) == Instant::NEVER;
+                let is_past_cap = hold.cap().is_some_and(|cap| cap < hold.deadline);
                 if hold.fence == 0
                     || hold.holds == 0
                     || hold.mode == Mode::Permits(0)
+                    || hold.kept_ttl() == Some(Millis::ZERO)
                     || is_endless
                     || is_past_cap
                 {

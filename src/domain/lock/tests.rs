@@ -1,6 +1,6 @@
 //! The rules of locks and latches, in virtual time.
 
-use super::holder::Hold;
+use super::holder::{Hold, Keeper};
 use super::*;
 use crate::domain::journal::{self, Journaled};
 use crate::domain::key::Name;
@@ -47,7 +47,7 @@ impl Node {
         let mut turn = Turn::begin(&mut self.lock, &mut self.queue, &mut self.fences, self.barred, self.now);
         let (result, outcome) = (step(&mut turn), turn.finish());
         for (change, token, _) in &outcome.changes {
-            journal::replay(&mut self.replica, &journal::encode(change), token).unwrap();
+            journal::follow(&mut self.replica, change, token).unwrap();
         }
         assert_eq!(journal::stored(&self.replica), journal::stored(&self.lock), "the replica differs");
         self.changes = outcome.changes.len();
@@ -276,7 +276,8 @@ fn a_keep_alive_ends_a_ttl_after_its_connection_closes() {
     let mut node = held_by(kept(&connection, 10_000));
     for ms in 1..1_000 {
         node.run_until(ms);
-        assert!(node.replica.holders(at(ms + 66)).next().is_some(), "a replica has two thirds of the ttl");
+        assert!(node.replica.holders(at(ms)).next().is_some(), "a replica shows the hold");
+        assert!(ms < 100 || node.changes == 0, "and needs no word of it");
     }
     connection.close(at(1_000));
     node.run_until(1_099);
@@ -291,7 +292,7 @@ fn a_keep_alive_survives_a_stall_in_which_no_timer_ran() {
     assert_eq!(node.lock.key_expiry(), at(10_000));
     node.now = at(5_000);
     assert_eq!(node.take(ask("b", Exclusive)), None);
-    assert_eq!(node.hold("a").deadline, at(5_100));
+    assert_eq!(node.lock.holders.get(b"a").unwrap().deadline(node.now), at(5_100));
 }
 
 #[test]
@@ -320,13 +321,62 @@ fn renew_and_a_retry_move_a_keep_alive_to_their_connection() {
     }
 }
 
+/// A node that has only the stored form of a kept-alive hold, and may first write at 5,000.
+fn heir(was_moved: bool, max: u64) -> Node {
+    let mut node = held_by(kept(&Presence::open(), max));
+    (node.lock, node.now) = (node.replica.clone(), at(5_000));
+    node.lock.was_moved = was_moved;
+    node.turn(|_| ());
+    node
+}
+
 #[test]
-fn after_a_change_of_primary_renew_does_not_revive_a_keep_alive() {
+fn the_node_that_takes_over_gives_a_keep_alive_one_ttl_from_its_first_write() {
+    for (max, end) in [(10_000, 5_100), (5_040, 5_040)] {
+        let mut node = heir(false, max);
+        node.run_until(end - 1);
+        assert_eq!(node.holders(), ["a"]);
+        node.run_until(end);
+        assert!(node.lock.is_empty());
+    }
+    assert!(heir(false, 5_000).lock.is_empty());
+}
+
+#[test]
+fn a_keep_alive_that_was_moved_lasts_until_its_cap_through_a_failover_and_a_scripts_renew() {
+    let mut node = heir(true, 10_000);
+    node.lock = node.replica.clone();
+    assert!(node.renew("a", 1));
+    node.run_until(9_999);
+    assert_eq!(node.holders(), ["a"]);
+    node.run_until(10_000);
+    assert!(node.lock.is_empty());
+}
+
+#[test]
+fn a_holder_resumes_its_keep_alive_on_the_new_node() {
+    for (was_moved, by_renew) in [(false, false), (false, true), (true, false), (true, true)] {
+        let (mut node, connection) = (heir(was_moved, 10_000), Presence::open());
+        node.caller = Some(connection.clone());
+        assert!(if by_renew { node.renew("a", 100) } else { node.take(ask("a", Exclusive)).is_some() });
+        node.run_until(6_000);
+        connection.close(node.now);
+        node.run_until(6_099);
+        assert_eq!(node.holders(), ["a"]);
+        node.run_until(6_100);
+        assert!(node.lock.is_empty());
+    }
+}
+
+#[test]
+fn a_hold_whose_connection_was_seen_to_close_is_not_prolonged_by_a_move() {
     let connection = Presence::open();
     let mut node = held_by(kept(&connection, 10_000));
-    connection.disown();
-    node.caller = Some(Presence::open());
-    assert!(node.renew("a", 100));
+    connection.close(node.now);
+    node.run_until(50);
+    node.lock = node.replica.clone();
+    node.lock.was_moved = true;
+    node.turn(|_| ());
     node.run_until(100);
     assert!(node.lock.is_empty());
 }
@@ -350,14 +400,15 @@ fn impossible_holds_are_refused_and_change_nothing() {
     let (before, good) = (journal::stored(&lock), lock.holders.get(b"a").unwrap().hold);
     for hold in [
         Hold { fence: 0, ..good },
-        Hold { fence: sequence::LIMIT, ..good },
+        Hold { fence: sequence::HIGHEST + 1, ..good },
         Hold { holds: 0, ..good },
         Hold { mode: Permits(0), ..good },
         Hold { mode: Exclusive, ..good },
         Hold { deadline: Instant::NEVER, ..good },
-        Hold { cap: Some(START), ..good },
+        Hold { kept: Some((START, Keeper::Gone)), ..good },
+        Hold { kept: Some((at(500), Keeper::Connection { ttl: Millis::ZERO })), ..good },
     ] {
-        assert!(lock.apply(Change::Held(hold), b"b").is_err(), "{hold:?}");
+        assert!(journal::follow(&mut lock, &Change::Held(hold), b"b").is_err(), "{hold:?}");
         assert_eq!(journal::stored(&lock), before);
     }
 }

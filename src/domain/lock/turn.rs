@@ -60,7 +60,10 @@ impl<'a, W: AsRef<Ask>> Turn<'a, W> {
     ) -> Self {
         let outcome = Outcome { changes: SmallVec::new(), woken: Vec::new() };
         let mut turn = Self { lock, queue, fences, barred, now, outcome };
-        turn.settle();
+        if turn.lock.has_inherited {
+            turn.take_over();
+        }
+        turn.pass_time();
         turn
     }
 
@@ -139,18 +142,30 @@ impl<'a, W: AsRef<Ask>> Turn<'a, W> {
         Acquired::Fence(fence)
     }
 
-    /// Renews the keep-alives that are due, and ends the holds whose time is up.
-    fn settle(&mut self) {
+    /// A turn runs only where the lock can be written, so an inherited hold's last ttl starts with the first.
+    #[cold]
+    fn take_over(&mut self) {
+        let inherited = self.lock.holders.iter().filter(|holder| holder.is_inherited());
+        for mut holder in inherited.cloned().collect::<Vec<_>>() {
+            self.lock.holders.remove(&holder.token);
+            holder.take_over(self.lock.was_moved, self.now);
+            self.put(holder, Cause::Renew);
+        }
+        self.lock.has_inherited = false;
+    }
+
+    /// Looks at the keep-alives that are due, and ends the holds whose time is up.
+    fn pass_time(&mut self) {
         let mut any_lapsed = false;
         while let Some(mut holder) = self.lock.holders.remove_due(self.now) {
             let before = holder.hold;
-            holder.keep_alive(self.now);
-            if holder.hold.deadline <= self.now {
-                any_lapsed = true;
-            } else if holder.hold == before {
-                self.lock.insert(holder);
-            } else {
-                self.put(holder, Cause::Renew);
+            holder.look(self.now);
+            match (holder.due() <= self.now, holder.hold != before) {
+                (false, false) => self.lock.insert(holder),
+                (false, true) => self.put(holder, Cause::Renew),
+                (true, false) => any_lapsed = true,
+                // Replicas take it for kept alive, so they cannot tell its end by its deadline.
+                (true, true) => self.outcome.changes.push((Change::Released, holder.token, Cause::Expire)),
             }
         }
         if any_lapsed {

@@ -1,8 +1,8 @@
 //! Rate limits by the generic cell rate algorithm (GCRA), and bans.
 //!
-//! The one number kept is the time at which the allowance is whole again. Sums are done in units of
-//! 1/limit nanoseconds, in which one unit of cost is exactly the period, so nothing is ever rounded and no
-//! rate drifts, however high.
+//! What is kept is the time at which the allowance is whole again, and the rate that it was reckoned by. Sums are
+//! done in units of 1/limit nanoseconds, in which one unit of cost is exactly the period, so under one rule
+//! nothing is ever rounded and no rate drifts, however high.
 
 #[cfg(test)]
 mod tests;
@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::journal::{Damaged, Journaled};
+use super::journal::{self, Damaged, Journaled, UNKNOWN_VERSION};
 use super::time::{Instant, Millis};
 
 const NS_PER_MS: u64 = 1_000_000;
@@ -47,10 +47,13 @@ pub struct Verdict {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limiter {
     whole_at_ns: u64,
-    /// A further `numerator / denominator` of a nanosecond.
+    /// A further `numerator / limit` of a nanosecond.
     numerator: u64,
-    denominator: u64,
+    limit: u64,
     banned_until_ns: u64,
+    /// Zero if the rule is not known.
+    period: Millis,
+    burst: u64,
 }
 
 impl Limiter {
@@ -60,16 +63,19 @@ impl Limiter {
         let limit = u128::from(rule.limit);
         let unit = u128::from(rule.period.0 * NS_PER_MS);
         let capacity = unit * u128::from(rule.burst);
-        let debt = self.whole_at(rule.limit).saturating_sub(u128::from(now_ns) * limit);
+        let mut debt = self.debt(now_ns);
+        if debt > 0 && (self.limit, self.period, self.burst) != (rule.limit, rule.period, rule.burst) {
+            // Also for a refusal, whose time to retry rests on the new rate.
+            debt = self.carried_over(debt, rule).min(capacity);
+            self.owe(debt, rule, now_ns);
+        }
         let lacking = (debt + unit * u128::from(cost.max(1))).saturating_sub(capacity);
         let units_left = |debt: u128| (capacity.saturating_sub(debt) / unit) as u64;
 
         if lacking == 0 && now_ns >= self.banned_until_ns {
             let debt = debt + unit * u128::from(cost);
             if cost > 0 {
-                let whole_ns = debt / limit;
-                self.whole_at_ns = now_ns.saturating_add(whole_ns as u64);
-                (self.numerator, self.denominator) = ((debt - whole_ns * limit) as u64, rule.limit);
+                self.owe(debt, rule, now_ns);
             }
             return Verdict { allowed: true, remaining: units_left(debt), retry_after: Millis::ZERO };
         }
@@ -86,15 +92,38 @@ impl Limiter {
         self.banned_until_ns = nanos(now).saturating_add(length.0 * NS_PER_MS);
     }
 
+    pub fn is_banned(&self, now: Duration) -> bool {
+        nanos(now) < self.banned_until_ns
+    }
+
     /// From then on, the limiter answers as a new one would.
     pub fn needed_until(&self) -> Instant {
         Instant(self.whole_at_ns.saturating_add(1).max(self.banned_until_ns).div_ceil(NS_PER_MS))
     }
 
-    /// In units of 1/`limit` nanoseconds. When the limit has changed, the fraction is rounded up.
-    fn whole_at(&self, limit: u64) -> u128 {
-        let fraction = if self.denominator == limit || self.numerator == 0 { self.numerator } else { limit };
-        u128::from(self.whole_at_ns) * u128::from(limit) + u128::from(fraction)
+    /// In units of 1/`self.limit` nanoseconds.
+    fn debt(&self, now_ns: u64) -> u128 {
+        let left_ns = self.whole_at_ns.checked_sub(now_ns);
+        left_ns.map_or(0, |left_ns| u128::from(left_ns) * u128::from(self.limit) + u128::from(self.numerator))
+    }
+
+    /// The debt for as many units under `rule`, rounded up. Where the old rule is not known, for as long a time.
+    #[cold]
+    fn carried_over(&self, debt: u128, rule: &Rule) -> u128 {
+        let (old, new) = if self.period == Millis::ZERO {
+            (self.limit, rule.limit)
+        } else {
+            (self.period.0, rule.period.0)
+        };
+        let (old, new) = (u128::from(old.max(1)), u128::from(new));
+        (debt / old).saturating_mul(new).saturating_add((debt % old * new).div_ceil(old))
+    }
+
+    fn owe(&mut self, debt: u128, rule: &Rule, now_ns: u64) {
+        let whole_ns = debt / u128::from(rule.limit);
+        self.whole_at_ns = now_ns.saturating_add(whole_ns as u64);
+        self.numerator = (debt - whole_ns * u128::from(rule.limit)) as u64;
+        (self.limit, self.period, self.burst) = (rule.limit, rule.period, rule.burst);
     }
 }
 
@@ -105,11 +134,22 @@ fn nanos(time: Duration) -> u64 {
 impl Journaled for Limiter {
     const TAG: u8 = b'r';
 
-    type Change = Self;
+    const VERSION: u8 = 2;
+
+    type Change<'a> = Self;
+
+    fn read_older(version: u8, record: &[u8]) -> Result<Self, Damaged> {
+        let 1 = version else { return Err(UNKNOWN_VERSION) };
+        let (whole_at_ns, numerator, limit, banned_until_ns) = journal::decode(record)?;
+        Ok(Self { whole_at_ns, numerator, limit, banned_until_ns, ..Self::default() })
+    }
 
     fn apply(&mut self, change: Self, _: &[u8]) -> Result<(), Damaged> {
-        if change.numerator >= change.denominator.max(1) {
+        if change.numerator >= change.limit.max(1) {
             return Err(Damaged("a rate limit's fraction is not below one"));
+        }
+        if change.limit > Rule::HIGHEST_LIMIT {
+            return Err(Damaged("a rate limit is too high"));
         }
         *self = change;
         Ok(())

@@ -152,10 +152,49 @@ fn the_most_extreme_rules_can_follow_each_other_on_one_key() {
         let mut limiter = Limiter::default();
         assert!(first.refills_in_time());
         assert_eq!(limiter.take(first, first.burst, START), allowed(0));
-        let owed = first.burst as u128 * first.period.0 as u128 / first.limit as u128;
+        let owed =
+            (first.burst.min(second.burst) as u128 * second.period.0 as u128).div_ceil(second.limit as u128);
         assert_eq!(limiter.take(second, second.burst, START).retry_after, Millis(owed as u64));
     }
     assert!(!rule(1, longest, 2).refills_in_time());
+}
+
+#[test]
+fn the_units_in_use_carry_over_to_a_new_rule_and_come_back_at_its_rate() {
+    let mut limiter = Limiter::default();
+    assert_eq!(limiter.take(&rule(10, DAY_MS, 10), 4, at(0)), allowed(6));
+    assert_eq!({ limiter }.take(&rule(1_000, 60_000, 1_000), 1, at(0)), allowed(995));
+    let tighter = rule(1, 1_000, 2);
+    assert_eq!(
+        [0, 999, 1_000].map(|ms| limiter.take(&tighter, 1, at(ms))),
+        [refused(0, 1_000), refused(0, 1), allowed(0)]
+    );
+    assert_eq!(limiter.take(&rule(10, DAY_MS, 10), 8, at(1_500)), allowed(0), "one and a half were in use");
+}
+
+#[test]
+fn a_retry_under_a_new_rule_succeeds_at_the_promised_time_and_not_before() {
+    let (rng, mut refusals) = (&mut SmallRng::seed_from_u64(1), 0);
+    walk(false, |mut limiter, _, _, now| {
+        let new = rule(any_size(rng, 9), any_size(rng, 8), any_size(rng, 2));
+        let promised = limiter.take(&new, new.burst, now).retry_after.0;
+        if promised > 0 {
+            let passes_after =
+                |ms| { limiter }.take(&new, new.burst, now + Duration::from_millis(ms)).allowed;
+            assert!(passes_after(promised) && !passes_after(promised - 1), "{new:?} {limiter:?}");
+            assert!(promised <= (new.burst * new.period.0).div_ceil(new.limit), "{new:?} {limiter:?}");
+            refusals += 1;
+        }
+    });
+    assert!(refusals > 10_000, "{refusals}");
+}
+
+#[test]
+fn a_limit_of_version_1_keeps_its_time_up_to_a_whole_burst() {
+    let record = journal::encode(&(nanos(at(5_000)), 0_u64, 10_u64, 0_u64));
+    let stored = || Limiter::read_older(1, &record).unwrap();
+    assert_eq!(stored().take(&rule(10, 10_000, 10), 1, at(0)), allowed(4));
+    assert_eq!(stored().take(&rule(10, 1_000, 10), 1, at(0)), refused(0, 100));
 }
 
 #[test]

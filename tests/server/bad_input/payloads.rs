@@ -187,7 +187,7 @@ fn a_restore_that_is_cut_short_or_of_an_unknown_version_is_refused() {
         // The server may take the bytes that follow for the last few.
         let cuts = (0..body.len() - 12).filter(|cut| *cut < 100 || cut % 50 == 0);
         let mut restores: Vec<_> = cuts.map(|cut| dump.restore("key", &body[..cut])).collect();
-        for version in [0, 2, 255] {
+        for version in [0, 3, 255] {
             dump.head[9] = version;
             restores.push(dump.restore("key", &body));
         }
@@ -258,4 +258,39 @@ fn a_damaged_change_is_refused_or_usable() {
     client.ok("CLIENT UNPAUSE");
     drop(replica);
     assert_sound(&server);
+}
+
+#[test]
+fn a_far_future_number_is_refused_and_leaves_the_sequence_alone() {
+    let writer = Server::with_plain_aof(&["rdbcompression no"]);
+    let mut client = writer.client();
+    let numbers = [client.ok("LOCK.ACQUIRE lock a 600000").int(), client.read("row").lease()];
+    let mut changes = parse_calls(&writer.aof());
+    changes.retain(|call| call.name().eq_ignore_ascii_case("CW.APPLY"));
+    let forged = |record: &[u8], number: i64, ahead: u64| {
+        let own = varint(number as u64);
+        let at = record.windows(own.len()).position(|bytes| bytes == own)?;
+        Some([&record[..at], &varint(number as u64 + ahead), &record[at + own.len()..]].concat())
+    };
+
+    let (server, year) = (server(), 365 * 86_400_000 * 2_000);
+    let mut target = server.client();
+    for (ahead, is_believed) in [(60 * year, false), (11 * year, false), (year, true)] {
+        for (key, number) in ["lock", "row"].into_iter().zip(numbers) {
+            let with_number = |call: &Call| Some((call.clone(), forged(&call.0[2], number, ahead)?));
+            let (mut change, record) = changes.iter().find_map(with_number).unwrap();
+            change.0[2] = record;
+            let mut dump = Dump::of(&mut client, key);
+            dump.chunks = dump
+                .chunks
+                .iter()
+                .map(|chunk| forged(chunk, number, ahead).unwrap_or(chunk.clone()))
+                .collect();
+            for call in [change, dump.restore(key, &dump.body())] {
+                assert_eq!(!attempt(&mut target, key.as_bytes(), &call).is_error(), is_believed, "{call:?}");
+            }
+        }
+        let next = target.ok(format!("LOCK.ACQUIRE {ahead} a 600000")).int();
+        assert_eq!(next > numbers[1] + year as i64, is_believed);
+    }
 }

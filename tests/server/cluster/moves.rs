@@ -11,7 +11,7 @@ fn assert_scene_moves(cluster: &Cluster, move_slot: impl FnOnce(Move)) {
     let mut scene = Scene::set_up(&cluster.nodes[slot.from]);
     move_slot(slot);
     scene.assert_waiters_get(&[cluster.moved(slot).error()]);
-    scene.assert_carried_on(&cluster.nodes[slot.to]);
+    scene.assert_moved_to(&cluster.nodes[slot.to]);
     scene.assert_stood_down(&cluster.nodes[slot.from]);
     let mut source = cluster.client(slot.from);
     wait_until("the source has no keys", || source.ok("DBSIZE") == 0);
@@ -136,6 +136,6 @@ fn waiters_are_turned_away_when_their_node_loses_its_last_slot() {
     let id = target.ok("CLUSTER MYID").text();
     target.ok(format!("CLUSTER SETSLOT {} NODE {id}", slot.slot));
     scene.assert_waiters_get(&["UNBLOCKED", "MOVED"]);
-    scene.assert_carried_on(&cluster.nodes[slot.to]);
+    scene.assert_moved_to(&cluster.nodes[slot.to]);
     scene.assert_stood_down(&cluster.nodes[slot.from]);
 }

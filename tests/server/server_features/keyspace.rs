@@ -1,7 +1,7 @@
 //! Several databases, and the commands that move keys about.
 
 use super::{WAITS, assert_found_keys_gone, occupy, park_waiters};
-use crate::support::{Reply, SPECIMENS, Server};
+use crate::support::{Client, Reply, SPECIMENS, Server};
 
 #[test]
 fn every_type_survives_rename_move_copy_and_swapdb() {
@@ -156,12 +156,58 @@ fn the_servers_own_commands_refuse_every_type_and_scan_finds_it() {
 }
 
 #[test]
-fn keys_are_removed_everywhere_when_del_is_disabled() {
-    let hardened = ["rename-command DEL \"\""];
+fn no_write_depends_on_the_name_of_a_command() {
+    let hidden = ["DEL", "UNLINK", "PEXPIREAT", "PEXPIRE", "GET", "RESTORE"]
+        .map(|name| format!("rename-command {name} \"\""));
+    let hardened = hidden.each_ref().map(String::as_str);
     let server = Server::with(&hardened);
     let (replica, mut client) = (server.replica(&hardened), server.client());
     occupy(&mut client);
-    assert_eq!(client.pipeline(["LOCK.RELEASE lock holder", "CACHE.MARKSTALE row"]), [1, 1]);
+    client.pipeline(["SET renewed token PX 100000", "SET released token", "SET plain row"]);
+    let writes = [
+        "LOCK.RELEASE lock holder",
+        "LOCK.RENEW renewed token 600000",
+        "LOCK.RELEASE released token",
+        "CACHE.MARKSTALE row",
+        "CACHE.MARKSTALE plain",
+    ];
+    assert_eq!(client.pipeline(writes), [1; 5]);
     replica.catch_up_with(&server);
-    assert_eq!(replica.client().call("EXISTS lock row"), 0);
+    replica.contents().assert_same_as(&server.contents(), "replica");
+    assert_eq!(replica.client().call("EXISTS lock row released plain"), 0);
+    assert!(replica.client().call("PTTL renewed").int() > 100_000);
+}
+
+/// That is why the module may call and replicate them by name.
+#[test]
+fn the_modules_own_commands_cannot_be_renamed() {
+    let load = format!("loadmodule {:?}", crate::support::module_path());
+    let log = Server::launch(&[&load, "rename-command CW.APPLY \"\""]).err().unwrap();
+    assert!(log.contains("No such command"), "{log}");
+}
+
+#[test]
+fn reading_a_plain_string_leaves_it_as_the_server_packed_it() {
+    let server = Server::start();
+    let mut client = server.client();
+    for value in [0, 1, 20, 44, 45, 100, 128, 256, 257]
+        .map(|length| "v".repeat(length))
+        .into_iter()
+        .chain(["-1234567".into()])
+    {
+        client.ok(["SET", "k", &value]);
+        let packing = |client: &mut Client| client.pipeline(["OBJECT ENCODING k", "MEMORY USAGE k"]);
+        let before = packing(&mut client);
+        for read in ["CACHE.GET k", "CACHE.GETOREXPIRE k"] {
+            assert_eq!(client.call(read).read().shown(), ("hit", Some(&*value)));
+        }
+        client.pipeline([
+            "CACHE.INFO k",
+            "LOCK.INFO k",
+            "LOCK.ACQUIRE k a 1 MAXWAIT 30",
+            "LOCK.RELEASE k a",
+            "CACHE.FILL k 1 v 1",
+        ]);
+        assert_eq!(packing(&mut client), before, "{value}");
+    }
 }

@@ -8,7 +8,7 @@ const FILTERS: [&str; 3] = ["BF", "CF", "CBF"];
 const FILTER_DIGESTS: &str = "DEBUG DIGEST-VALUE {s}BF {s}CF {s}CBF";
 
 pub struct Scene {
-    /// Stays open, so that only the takeover can end its keep-alive.
+    /// Is not closed from this side, so that only the takeover can end its keep-alive.
     keeper: Client,
     waiters: Vec<Client>,
     fence: i64,
@@ -71,8 +71,27 @@ impl Scene {
         assert_eq!((client.counter("locks_granted"), client.counter("loads")), (2, 1));
     }
 
+    /// After a failover or a restart, which end the keeper's connection.
     #[track_caller]
     pub fn assert_carried_on(&self, heir: &Server) {
+        // Nobody touches the lock, so only a timer on this node can remove its key.
+        let mut client = heir.client();
+        wait_until("the keep-alive has ended", || client.ok("EXISTS {s}kept") == 0);
+        self.assert_rest_carried_on(heir);
+    }
+
+    /// After a slot move, which leaves the keeper's connection to the former owner open.
+    #[track_caller]
+    pub fn assert_moved_to(&self, heir: &Server) {
+        let mut client = heir.client();
+        client.outlast(400);
+        assert_eq!(client.call("LOCK.ACQUIRE {s}kept other 1"), Reply::Nil);
+        assert_eq!(heir.client().call("LOCK.RENEW {s}kept keeper 150"), 1);
+        self.assert_carried_on(heir);
+    }
+
+    #[track_caller]
+    fn assert_rest_carried_on(&self, heir: &Server) {
         let mut client = heir.client();
         let (before, held) = (client.now(), client.ok("LOCK.INFO {s}held"));
         let [holder] = held.field("holders").items() else { panic!("{held:?}") };
@@ -86,9 +105,6 @@ impl Scene {
         assert_eq!(client.call("LOCK.ACQUIRE {s}held other 600000"), Reply::Nil);
         assert_eq!(client.call("LOCK.RELEASE {s}held holder"), 1);
         assert!(client.call("LOCK.ACQUIRE {s}held other 600000").int() > self.fence);
-
-        // Nobody touches the lock, so only a timer on this node can remove its key.
-        wait_until("the keep-alive has ended", || client.ok("EXISTS {s}kept") == 0);
 
         assert_eq!(client.call(format!("CACHE.FILL {{s}}loading {} old 600000", self.lease)), 0);
         assert!(client.read("{s}loading").lease() > self.lease);

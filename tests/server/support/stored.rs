@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Call, Reply, Server};
+use super::{Call, Client, Reply, Server};
 
 /// The databases that tests use.
 const DATABASES: [u8; 2] = [0, 1];
@@ -11,6 +11,8 @@ const DATABASES: [u8; 2] = [0, 1];
 pub struct Contents {
     digest: Reply,
     keys: BTreeMap<(u8, String), (Reply, i64)>,
+    /// The tokens, fences and holds of each lock with a keep-alive.
+    kept_alive: BTreeMap<(u8, String), Vec<Reply>>,
     /// When the reading ended. A key that had expired by then may or may not be listed.
     read_by: i64,
 }
@@ -18,29 +20,55 @@ pub struct Contents {
 impl Contents {
     #[track_caller]
     pub fn assert_same_as(&self, other: &Self, what: &str) {
+        self.assert_carried_over_from(other, what);
+        assert_eq!(self.digest, other.digest, "{what}");
+    }
+
+    /// For a primary that got the data from another: it gives kept-alive holds deadlines of its own.
+    #[track_caller]
+    pub fn assert_carried_over_from(&self, other: &Self, what: &str) {
         let now = self.read_by.max(other.read_by);
         for key in self.keys.keys().chain(other.keys.keys()) {
-            let [ours, theirs] = [self, other]
-                .map(|side| side.keys.get(key).filter(|(_, expiry)| *expiry == -1 || *expiry > now));
-            assert_eq!(ours, theirs, "{what}: digest and expiry of {key:?}");
+            let [ours, theirs] = [self, other].map(|side| {
+                let (digest, expiry) =
+                    side.keys.get(key).filter(|(_, expiry)| *expiry == -1 || *expiry > now)?;
+                let is_kept = self.kept_alive.contains_key(key) && other.kept_alive.contains_key(key);
+                Some((
+                    if is_kept { Reply::Array(side.kept_alive[key].clone()) } else { digest.clone() },
+                    expiry,
+                ))
+            });
+            assert_eq!(ours, theirs, "{what}: content and expiry of {key:?}");
         }
-        assert_eq!(self.digest, other.digest, "{what}");
+    }
+}
+
+impl Client {
+    fn kept_alive_holders(&mut self, key: &[u8]) -> Option<Vec<Reply>> {
+        let info = Some(self.call([b"LOCK.INFO", key])).filter(|info| matches!(info, Reply::Array(_)))?;
+        let holders = info.field("holders").items();
+        let lasting =
+            holders.iter().flat_map(|holder| ["token", "fence", "holds"].map(|name| holder.field(name)));
+        holders.iter().any(|holder| *holder.field("keepalive-ms") != 0).then(|| lasting.cloned().collect())
     }
 }
 
 impl Server {
     pub fn contents(&self) -> Contents {
-        let (mut client, mut keys) = (self.client(), BTreeMap::new());
+        let (mut client, mut keys, mut kept_alive) = (self.client(), BTreeMap::new(), BTreeMap::new());
         let digest = client.ok("DEBUG DIGEST");
         for db in DATABASES {
             client.ok(format!("SELECT {db}"));
             for key in client.ok("KEYS *").items() {
                 let digest = client.ok([b"DEBUG", &b"DIGEST-VALUE"[..], key.bytes()]);
                 let expiry = client.ok([b"PEXPIRETIME", key.bytes()]).int();
-                keys.insert((db, key.bytes().escape_ascii().to_string()), (digest, expiry));
+                let id = (db, key.bytes().escape_ascii().to_string());
+                kept_alive
+                    .extend(client.kept_alive_holders(key.bytes()).map(|holders| (id.clone(), holders)));
+                keys.insert(id, (digest, expiry));
             }
         }
-        Contents { digest, keys, read_by: client.now() }
+        Contents { digest, keys, kept_alive, read_by: client.now() }
     }
 
     /// The base file and the later ones, joined. The server must run without a preamble and with `appendfsync always`.

@@ -1,0 +1,65 @@
+//! What the server's eviction policies go by.
+//!
+//! LFU takes first what is new and seldom read, which describes a pending miss, a ban and a shut latch. So such
+//! a key gets the highest frequency there is.
+
+use super::timer::Timer;
+use super::{API_OK, Ctx, Global, Key, Level, OwnedStr, Value};
+use crate::domain::key::KeyId;
+use crate::domain::time::Instant;
+
+impl Key<'_> {
+    /// The server's LFU counter. `None` under another policy, and for a missing key.
+    #[inline]
+    pub fn frequency(&self) -> Option<u8> {
+        let mut counter = -1;
+        // SAFETY: the key is open, and exists.
+        let is_known =
+            self.exists() && unsafe { api!(RedisModule_GetLFU)(self.raw(), &mut counter) } == API_OK;
+        counter.try_into().ok().filter(|_| is_known)
+    }
+
+    /// Under other policies than LFU it does nothing.
+    pub fn set_frequency(&mut self, counter: u8) {
+        if self.exists() {
+            // SAFETY: the key is open, and exists.
+            unsafe { api!(RedisModule_SetLFU)(self.raw(), counter.into()) };
+        }
+    }
+
+    /// Makes the key the last choice of the LFU policies.
+    pub fn mark_hottest(&mut self) {
+        self.set_frequency(u8::MAX);
+    }
+
+    #[inline]
+    pub(super) fn shelter<T: Value>(&mut self) {
+        if self.get::<T>().is_ok_and(|value| value.is_some_and(|value| value.needs_shelter(self.ctx()))) {
+            self.mark_hottest();
+        }
+    }
+}
+
+/// For a value that is not under its key yet.
+pub(super) fn shelter_soon<T: Value>(ctx: &Ctx, key: KeyId) {
+    Timer::at(ctx, Instant::PAST, move |ctx| {
+        if ctx.select(key.db) {
+            ctx.read(&OwnedStr::new(&key.name)).shelter::<T>();
+        }
+    })
+    .detach();
+}
+
+static HAS_WARNED: Global<bool> = Global::new(false);
+
+pub(super) fn warn_of_policy(ctx: &Ctx) {
+    let is_by_ttl = || ctx.server_info(c"memory").text(c"maxmemory_policy") == Some(c"volatile-ttl");
+    if !HAS_WARNED.with(ctx, |has_warned| *has_warned) && is_by_ttl() {
+        HAS_WARNED.with(ctx, |has_warned| *has_warned = true);
+        ctx.log(
+            Level::Warning,
+            "maxmemory-policy volatile-ttl evicts pending misses, bans and latches first, as their TTLs are short. \
+             With full memory, loads are then repeated and bans lifted; an LRU or LFU policy avoids that",
+        );
+    }
+}
