@@ -5,8 +5,9 @@
 use std::time::Duration;
 
 use arbitrary::Arbitrary;
-use cachewall::domain::cache::{Age, Entry};
+use cachewall::domain::cache::{self, Age, Cache, Found, Packed, Reading, Request};
 use cachewall::domain::journal::{self, Envelope, Journaled, Reader};
+use cachewall::domain::key::KeyId;
 use cachewall::domain::lock::{Ask, Latch, Lock, Mode, Turn};
 use cachewall::domain::queue::{Queue, Ticket};
 use cachewall::domain::rate::{Limiter, Rule};
@@ -76,19 +77,40 @@ fn stored<T: Journaled>(value: &T) -> Vec<(journal::Record, Vec<u8>)> {
     changes
 }
 
-fn use_entry(entry: &mut Entry, call: &Use) {
-    let (lease, age) = (entry.newest_lease(), Age::fresh_for(call.duration()));
-    let (left, _) = entry.time_left(NOW);
-    _ = (entry.view(NOW), entry.due_early(left, || 0.5));
-    entry.keeping_removal(Instant(call.number), NOW, |entry| match call.action % 6 {
-        0 => entry.grant(call.duration().0, call.duration(), 1, NOW),
-        1 => _ = entry.fill(lease, 1, Some(call.bytes), age, NOW),
-        2 => _ = entry.fill(lease, 1, None, age, NOW),
-        3 => entry.fail(call.duration(), NOW),
-        4 if entry.may_be_stale(NOW) => entry.mark_stale(NOW),
-        5 if left > Millis::ZERO && entry.due_to_slide(left) => entry.slide(NOW),
-        _ => {}
-    });
+struct Parked(Request);
+
+impl AsRef<Request> for Parked {
+    fn as_ref(&self) -> &Request {
+        &self.0
+    }
+}
+
+fn use_entry(packed: &mut Packed, call: &Use) {
+    let (mut queue, mut cache, mut leases) = (Queue::<Parked>::default(), Cache::default(), Sequence::new());
+    let (lease, age) = (packed.entry().newest_lease(), Age::fresh_for(call.duration()));
+    leases.observe(lease);
+    packed.glance(Some(|| 0.5), NOW);
+    let (key, expiry) = (&KeyId::new(0, b"key"), Instant(call.number));
+    let found = Found {
+        key,
+        exists: true,
+        expiry,
+        frequency: Some(call.action),
+        memory_full: false,
+        term: 1,
+        now: NOW,
+    };
+    let mut step = cache::Step::begin(found, packed, &mut queue, &mut cache, &mut leases);
+    let request = Request { lease: call.duration(), group: None };
+    match call.action % 6 {
+        0 => _ = step.read(&request, Reading::Due),
+        1 => _ = step.read(&request, Reading::Plain),
+        2 => _ = step.fill(lease, Some(call.bytes), age),
+        3 => _ = step.fill(lease, None, age),
+        4 => _ = step.fail(lease, call.duration()),
+        _ => _ = step.mark_stale(),
+    }
+    step.finish();
 }
 
 struct Waiter(Ask);

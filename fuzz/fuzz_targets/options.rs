@@ -25,13 +25,13 @@ libfuzzer_sys::fuzz_target!(|input: (u8, Vec<Word>)| {
     let owned: Vec<_> = input.1.iter().map(spelled).collect();
     let words: Vec<_> = owned.iter().collect();
 
-    if let Err(error) = parse(Args::new(&words, params), params) {
+    if let Err(error) = parse(Args::new(&words), params) {
         let text = error.to_string();
         assert!(text.len() < 1_000 && text.bytes().all(|byte| (b' '..=b'~').contains(&byte)), "{text:?}");
     }
     for word in words {
         let digits = word.iter().all(u8::is_ascii_digit).then(|| String::from_utf8_lossy(word));
-        let parsed = Args::new(&[word], &[]).integer("n", 0..=u64::MAX).ok();
+        let parsed = Args::new(&[word]).integer("n", 0..=u64::MAX).ok();
         assert_eq!(parsed, digits.and_then(|digits| digits.parse().ok()));
     }
 });
@@ -43,8 +43,10 @@ fn flattened(params: &'static [Param]) -> Vec<&'static Param> {
 /// Reads a call as a handler does: what is required in its order, and then the options in any.
 fn parse(mut args: Args<Vec<u8>>, params: &'static [Param]) -> Result<(), Error> {
     read_required(&mut args, params)?;
-    while let Some(token) = args.option()? {
-        read(&mut args, flattened(params).into_iter().find(|param| param.token == Some(token)).unwrap())?;
+    let (tokens, options): (Vec<_>, Vec<_>) =
+        flattened(params).into_iter().filter_map(|param| Some((param.token?, param))).unzip();
+    while let Some(index) = args.option_among(&tokens)? {
+        read(&mut args, options[index])?;
     }
     Ok(())
 }
@@ -56,6 +58,7 @@ fn read_required(args: &mut Args<Vec<u8>>, params: &[Param]) -> Result<(), Error
 fn read(args: &mut Args<Vec<u8>>, param: &Param) -> Result<(), Error> {
     match param.shape {
         Shape::Flag => {}
+        Shape::Integer if param.name == "count" => _ = args.counted("word", 0..=1_024)?,
         Shape::Key(_) | Shape::Bytes | Shape::Number => _ = args.bytes(param.name)?,
         Shape::Integer => _ = args.duration_or_none(param.name)?,
         Shape::OneOf(_) => _ = args.duration_or_forever(param.name, 1)?,

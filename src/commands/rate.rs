@@ -5,8 +5,11 @@ use std::ffi::CStr;
 use crate::counters::RATE_REFUSED;
 use crate::domain::rate::{Limiter, Rule};
 use crate::host::{Access, Args, Beside, Command, Ctx, Error, Flag, Kind, OK, Param, Result, Str, Value};
+use crate::options;
 
 pub static KIND: Kind = Kind::journaled::<Limiter>(c"cw-rate--");
+
+options!(TakeOption { Burst = "BURST", Cost = "COST", Ban = "BAN" });
 
 pub const COMMANDS: &[Command] = &[
     Command {
@@ -18,9 +21,9 @@ pub const COMMANDS: &[Command] = &[
             Param::key("key", Access::ReadWrite),
             Param::integer("limit"),
             Param::integer("period-ms"),
-            Param::integer("n").option("BURST"),
-            Param::integer("n").option("COST"),
-            Param::integer("ms").option("BAN"),
+            Param::integer("n").option(TakeOption::Burst.token()),
+            Param::integer("n").option(TakeOption::Cost.token()),
+            Param::integer("ms").option(TakeOption::Ban.token()),
         ],
         example: r#"
 > RATE.TAKE ip:203.0.113.7 5 600000 COST 4
@@ -72,9 +75,9 @@ fn take(ctx: &Ctx, mut args: Args) -> Result {
     let mut cost = 1;
     while let Some(option) = args.option()? {
         match option {
-            "BURST" => rule.burst = args.integer("n", 1..=Rule::HIGHEST_LIMIT)?,
-            "COST" => cost = args.integer("n", 0..=Rule::HIGHEST_LIMIT)?,
-            _ => rule.ban = Some(args.duration("ms")?),
+            TakeOption::Burst => rule.burst = args.integer("n", 1..=Rule::HIGHEST_LIMIT)?,
+            TakeOption::Cost => cost = args.integer("n", 0..=Rule::HIGHEST_LIMIT)?,
+            TakeOption::Ban => rule.ban = Some(args.duration("ms")?),
         }
     }
     if cost > rule.burst {

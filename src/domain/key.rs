@@ -8,6 +8,9 @@ pub type Name = SmallVec<[u8; 40]>;
 
 pub type Db = i32;
 
+/// A value that is one block of bytes leaves its first few to the host, which notes the block's length there.
+pub const BLOCK_LENGTH_BYTES: usize = 5;
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct KeyId {
     pub db: Db,

@@ -2,14 +2,40 @@
 
 use std::ops::RangeInclusive;
 
-use super::params::{Param, find_option};
 use super::{Error, Result, Str};
 use crate::domain::time::Millis;
+
+/// A command's options, as `options!` declares them.
+pub trait Options: Copy + 'static {
+    const ALL: &[Self];
+    const TOKENS: &[&str];
+}
+
+/// Declares a command's options as an enum, so that its handler must deal with each.
+#[macro_export]
+macro_rules! options {
+    ($name:ident { $($option:ident = $token:literal),+ $(,)? }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        enum $name {
+            $($option),+
+        }
+
+        impl $crate::host::Options for $name {
+            const ALL: &[Self] = &[$(Self::$option),+];
+            const TOKENS: &[&str] = &[$($token),+];
+        }
+
+        impl $name {
+            const fn token(self) -> &'static str {
+                <Self as $crate::host::Options>::TOKENS[self as usize]
+            }
+        }
+    };
+}
 
 /// The words of a call that are still unread. They are the server's strings except in tests.
 pub struct Args<'a, W: ?Sized = Str> {
     words: &'a [&'a W],
-    params: &'static [Param],
     /// The option being read, to name in errors.
     option: Option<&'static str>,
     /// One bit for each of the command's options.
@@ -18,8 +44,8 @@ pub struct Args<'a, W: ?Sized = Str> {
 
 impl<'a, W: AsRef<[u8]> + ?Sized> Args<'a, W> {
     /// `words` are those after the command's name.
-    pub fn new(words: &'a [&'a W], params: &'static [Param]) -> Self {
-        Self { words, params, option: None, seen: 0 }
+    pub fn new(words: &'a [&'a W]) -> Self {
+        Self { words, option: None, seen: 0 }
     }
 
     /// Takes all the words that are left.
@@ -58,25 +84,31 @@ impl<'a, W: AsRef<[u8]> + ?Sized> Args<'a, W> {
         self.span(name, shortest, true)
     }
 
-    /// The next option's token, as the command declared it. Its values are then read by the caller.
-    #[inline]
-    pub fn option(&mut self) -> Result<Option<&'static str>> {
-        if self.words.is_empty() { Ok(None) } else { self.read_option().map(Some) }
+    /// A count, and that many words.
+    pub fn counted(&mut self, name: &str, allowed: RangeInclusive<u64>) -> Result<&'a [&'a W]> {
+        let count = self.integer("count", allowed)? as usize;
+        let missing = || format!("is missing: count is {count}, and {} follow", self.words.len());
+        let (list, rest) = self.words.split_at_checked(count).ok_or_else(|| self.refuse(name, &missing()))?;
+        self.words = rest;
+        Ok(list)
     }
 
-    fn read_option(&mut self) -> Result<&'static str> {
-        let word = self.bytes("option")?;
-        let mut index = 0;
-        let found = find_option(self.params, false, &mut |token| {
-            index += 1;
-            token.as_bytes().eq_ignore_ascii_case(word)
-        });
-        let token = found.and_then(|param| param.token).ok_or_else(|| self.unknown(word))?;
+    /// The next option. Its values are then read by the caller.
+    #[inline]
+    pub fn option<O: Options>(&mut self) -> Result<Option<O>> {
+        Ok(self.option_among(O::TOKENS)?.map(|index| O::ALL[index]))
+    }
+
+    #[inline]
+    pub fn option_among(&mut self, tokens: &[&'static str]) -> Result<Option<usize>> {
+        let Some(word) = self.words.split_off_first().map(|word| word.as_ref()) else { return Ok(None) };
+        let index = tokens.iter().position(|token| token.as_bytes().eq_ignore_ascii_case(word));
+        let index = index.ok_or_else(|| Error::unknown_option(word, &tokens.join(", ")))?;
         if self.seen & (1 << index) != 0 {
-            return Err(Error::new(format!("{token} is given twice; each option is allowed once")));
+            return Err(Error::new(format!("{} is given twice; each option is allowed once", tokens[index])));
         }
-        (self.seen, self.option) = (self.seen | 1 << index, Some(token));
-        Ok(token)
+        (self.seen, self.option) = (self.seen | 1 << index, Some(tokens[index]));
+        Ok(Some(index))
     }
 
     fn span(&mut self, name: &str, shortest: u64, or_forever: bool) -> Result<Millis> {
@@ -100,16 +132,6 @@ impl<'a, W: AsRef<[u8]> + ?Sized> Args<'a, W> {
             None => Error::new(format!("{name} {problem}")),
         }
     }
-
-    #[cold]
-    fn unknown(&self, word: &[u8]) -> Error {
-        let mut allowed = Vec::new();
-        find_option(self.params, false, &mut |token| {
-            allowed.push(token);
-            false
-        });
-        Error::unknown_option(word, &allowed.join(", "))
-    }
 }
 
 fn parse(word: &[u8], allowed: &RangeInclusive<u64>) -> Option<u64> {
@@ -121,14 +143,11 @@ fn parse(word: &[u8], allowed: &RangeInclusive<u64>) -> Option<u64> {
 mod tests {
     use super::*;
 
-    const PARAMS: &[Param] = &[
-        Param::one_of("stale", &[Param::integer("ms"), Param::flag("FOREVER")]).option("STALE"),
-        Param::one_of("mode", &[Param::flag("READ"), Param::flag("WRITE")]).optional(),
-    ];
+    options!(Choice { Stale = "STALE", Read = "READ", Write = "WRITE" });
 
     fn options(words: &[&str]) -> Result<Vec<&'static str>> {
-        let mut args = Args::new(words, PARAMS);
-        std::iter::from_fn(|| args.option().transpose()).collect()
+        let mut args = Args::new(words);
+        std::iter::from_fn(|| args.option().map(|option| option.map(Choice::token)).transpose()).collect()
     }
 
     #[test]
@@ -136,12 +155,15 @@ mod tests {
         assert_eq!(options(&["write", "Stale"]), Ok(vec!["WRITE", "STALE"]));
         let twice = Error::new("READ is given twice; each option is allowed once");
         assert_eq!(options(&["READ", "read"]), Err(twice));
+        let unknown = Error::new("unknown option 'FOREVER'; allowed: STALE, READ, WRITE");
+        assert_eq!(options(&["FOREVER"]), Err(unknown));
     }
 
     #[test]
-    fn an_options_value_is_no_option() {
-        let unknown = Error::new("unknown option 'FOREVER'; allowed: STALE, READ, WRITE");
-        assert_eq!(options(&["FOREVER"]), Err(unknown));
+    fn a_counted_list_takes_words_that_look_like_options() {
+        let mut args = Args::new(&["2", "READ", "b", "3", "c"]);
+        assert_eq!(args.counted("tag", 0..=5), Ok(&["READ", "b"][..]));
+        assert_eq!(args.counted("tag", 0..=5), Err(Error::new("tag is missing: count is 3, and 1 follow")));
     }
 
     #[test]

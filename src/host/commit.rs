@@ -8,8 +8,8 @@ use std::ffi::{CStr, c_int};
 use redis_module::raw;
 
 use super::replication::APPLY_NAME;
-use super::{Key, OwnedStr, Str, Value};
-use crate::domain::journal::{Envelope, Journaled, KeyChange, Record};
+use super::{Held, Key, OwnedStr, Str, Value};
+use crate::domain::journal::{Envelope, Journaled, KeyChange};
 use crate::domain::time::Instant;
 
 /// The user's bytes that a change is about.
@@ -20,6 +20,8 @@ pub enum Beside<'a> {
     Argument(&'a Str),
 }
 
+pub type Emit<'a, T> = &'a mut dyn FnMut(<T as Journaled>::Change<'_>, Beside);
+
 /// The names of keyspace notifications.
 pub trait Events: IntoIterator<Item = &'static CStr> {}
 
@@ -29,48 +31,52 @@ impl Key<'_> {
     /// For a value that has been through these changes.
     #[inline]
     pub fn commit<'c, T: Value + Journaled>(
-        mut self,
+        self,
         expiry: Instant,
         changes: impl IntoIterator<Item = (T::Change<'c>, Beside<'c>)>,
         events: impl Events,
     ) {
-        self.set_expiry(expiry);
-        self.shelter::<T>();
-        for (change, beside) in changes {
-            self.replicate(|| Envelope::seal::<T>(&change, Some(expiry)), beside);
-        }
-        self.changed(events);
+        self.commit_with::<T>(expiry, events, |_, emit| {
+            changes.into_iter().for_each(|(change, beside)| emit(change, beside))
+        });
     }
 
     /// For a value of which replicas know nothing.
-    pub fn commit_whole<T: Value + Journaled>(mut self, expiry: Instant, events: impl Events) {
+    pub fn commit_whole<T: Value + Journaled>(self, expiry: Instant, events: impl Events) {
+        self.commit_with::<T>(expiry, events, whole);
+    }
+
+    /// For a value that tells its changes, if anybody is there to take them.
+    #[inline]
+    pub fn commit_with<T: Value + Journaled>(
+        mut self,
+        expiry: Instant,
+        events: impl Events,
+        changes: impl FnOnce(&T, Emit<T>),
+    ) {
         self.set_expiry(expiry);
         self.shelter::<T>();
-        self.replicate_whole::<T>();
+        self.replicate_changes(expiry, changes);
         self.changed(events);
     }
 
     /// Moves the expiry of a key of any type.
     pub fn commit_expiry(mut self, expiry: Instant, events: impl Events) {
         self.set_expiry(expiry);
-        self.replicate(|| KeyChange::Expires(expiry).seal(), Beside::Bytes(&[]));
+        self.replicate_key_change(KeyChange::Expires(expiry));
         self.changed(events);
     }
 
     /// Removes a key of any type. Subscribers hear `events` and then `del`.
     pub fn commit_removal(mut self, events: impl Events) {
         self.remove();
-        self.replicate(|| KeyChange::Removed.seal(), Beside::Bytes(&[]));
+        self.replicate_key_change(KeyChange::Removed);
         self.removed(events);
     }
 
     /// Replicates the key's whole value, with the expiry that the key has now.
     pub fn replicate_whole<T: Value + Journaled>(&self) {
-        if let Ok(Some(value)) = self.get::<T>() {
-            value.snapshot(&mut |change, bytes| {
-                self.replicate(|| Envelope::seal::<T>(&change, Some(self.expiry())), Beside::Bytes(bytes));
-            });
-        }
+        self.replicate_changes::<T>(self.expiry(), whole);
     }
 
     /// Closes the key and tells WATCH, client tracking and keyspace subscribers of the change.
@@ -90,16 +96,32 @@ impl Key<'_> {
     }
 
     #[inline]
-    fn replicate(&self, record: impl FnOnce() -> Record, beside: Beside) {
-        self.ctx().if_heard(|ctx| {
-            let record = OwnedStr::new(&record());
-            let send = |bytes: &Str| ctx.propagate(APPLY_NAME, &[self.name(), &record, bytes]);
-            match beside {
-                Beside::Bytes(bytes) => send(&OwnedStr::new(bytes)),
-                Beside::Argument(bytes) => send(bytes),
+    fn replicate_changes<T: Value + Journaled>(&self, expiry: Instant, changes: impl FnOnce(&T, Emit<T>)) {
+        self.ctx().if_heard(|_| {
+            if let Ok(Held::Value(value)) = self.held::<T>() {
+                changes(&value, &mut |change, beside| {
+                    self.propagate(&Envelope::seal::<T>(&change, Some(expiry)), beside)
+                });
             }
         });
     }
+
+    fn replicate_key_change(&self, change: KeyChange) {
+        self.ctx().if_heard(|_| self.propagate(&change.seal(), Beside::Bytes(&[])));
+    }
+
+    fn propagate(&self, record: &[u8], beside: Beside) {
+        let send =
+            |bytes: &Str| self.ctx().propagate(APPLY_NAME, &[self.name(), &OwnedStr::new(record), bytes]);
+        match beside {
+            Beside::Bytes(bytes) => send(&OwnedStr::new(bytes)),
+            Beside::Argument(bytes) => send(bytes),
+        }
+    }
+}
+
+fn whole<T: Journaled>(value: &T, emit: Emit<T>) {
+    value.snapshot(&mut |change, bytes| emit(change, Beside::Bytes(bytes)));
 }
 
 impl super::Ctx {

@@ -9,6 +9,7 @@ use redis_module::raw::{
 };
 
 use super::context::{log, shielded};
+use super::layout::{self, Layout, lend};
 use super::replication::{Applier, apply};
 use super::{Ctx, Error, Level, OwnedStr, Result, Source, Stored, Str, printable};
 use crate::domain::journal::{Journaled, UNKNOWN_VERSION};
@@ -16,6 +17,8 @@ use crate::domain::key::{Db, KeyId};
 
 /// A type of the module's that lives under keys. It is `Send` because the server may free it on any thread.
 pub trait Value: Stored + Send + 'static {
+    const LAYOUT: Layout<Self> = Layout::BOXED;
+
     fn kind() -> &'static Kind;
 
     /// The memory behind the value, beyond its own size.
@@ -39,7 +42,8 @@ pub trait Value: Stored + Send + 'static {
     /// open keys.
     fn unlinked(&mut self, _: &Ctx, _: Db, _: &Str) {}
 
-    fn defrag(&mut self, _: &Defrag) {}
+    /// The server is done with the value. This can run on any thread.
+    fn freed(self) {}
 }
 
 /// How a value came to be, other than by a command of its own family.
@@ -50,29 +54,6 @@ pub enum Arrival {
     /// By a slot move or RESTORE.
     Moved,
     Copied,
-}
-
-/// The server's defragmenter, during one value's turn.
-pub struct Defrag(*mut raw::RedisModuleDefragCtx);
-
-impl Defrag {
-    /// Lets the server move an allocation to a fuller page.
-    pub fn bytes(&self, bytes: &mut Box<[u8]>) {
-        if !bytes.is_empty() {
-            let (length, old) = (bytes.len(), Box::into_raw(std::mem::take(bytes)));
-            // SAFETY: a non-empty box of bytes is a plain block of the server's allocator, wherever it is now.
-            *bytes =
-                unsafe { Box::from_raw(std::ptr::slice_from_raw_parts_mut(self.moved(old.cast()), length)) };
-        }
-    }
-
-    /// # Safety
-    /// `block` must come straight from the server's allocator, and only the result may be used afterwards.
-    unsafe fn moved<T>(&self, block: *mut T) -> *mut T {
-        // SAFETY: as the caller promised. Null means that the block stays where it is.
-        let moved = unsafe { api!(RedisModule_DefragAlloc)(self.0, block.cast()) };
-        if moved.is_null() { block } else { moved.cast() }
-    }
 }
 
 /// A value's type as the server knows it.
@@ -112,7 +93,8 @@ impl Kind {
     }
 }
 
-// In all of these, the server passes back a pointer that we made from a `Box<T>` of this type.
+// In all of these, the server passes back a pointer that we made from a `T`. Only `free` runs on other threads,
+// and only `save` and `rewrite` in a child process, so those three touch no `Global`.
 fn methods<T: Value>() -> RedisModuleTypeMethods {
     RedisModuleTypeMethods {
         version: raw::REDISMODULE_TYPE_METHOD_VERSION.into(),
@@ -153,8 +135,8 @@ fn arrive<T: Value>(ctx: &Ctx, value: &mut T, db: Db, name: &Str, arrival: Arriv
     }
 }
 
-fn into_raw<T>(value: Option<T>) -> *mut c_void {
-    value.map_or(null_mut(), |value| Box::into_raw(Box::new(value)).cast())
+fn into_raw<T: Value>(value: Option<T>) -> *mut c_void {
+    value.map_or(null_mut(), layout::into_raw)
 }
 
 unsafe extern "C" fn load<T: Value>(io: *mut RedisModuleIO, version: c_int) -> *mut c_void {
@@ -195,7 +177,7 @@ unsafe extern "C" fn load<T: Value>(io: *mut RedisModuleIO, version: c_int) -> *
 unsafe extern "C" fn save<T: Value>(io: *mut RedisModuleIO, value: *mut c_void) {
     // SAFETY: `value` is a live `T`, and `io` lives for the call.
     unsafe {
-        (*value.cast::<T>())
+        lend::<T>(value)
             .save(&mut |chunk| api!(RedisModule_SaveStringBuffer)(io, chunk.as_ptr().cast(), chunk.len()));
     }
 }
@@ -207,7 +189,7 @@ unsafe extern "C" fn rewrite<T: Value>(
 ) {
     // SAFETY: `value` is a live `T`. The format takes a string, then an array of strings and its length.
     unsafe {
-        (*value.cast::<T>()).rewrite(&mut |command, arguments| {
+        lend::<T>(value).rewrite(&mut |command, arguments| {
             let owned: Vec<_> = arguments.iter().map(|bytes| OwnedStr::new(bytes)).collect();
             let raw: Vec<_> = owned.iter().map(|argument| argument.raw()).collect();
             api!(RedisModule_EmitAOF)(io, command.as_ptr(), c"sv".as_ptr(), key, raw.as_ptr(), raw.len());
@@ -218,7 +200,7 @@ unsafe extern "C" fn rewrite<T: Value>(
 unsafe extern "C" fn digest<T: Value>(digest: *mut raw::RedisModuleDigest, value: *mut c_void) {
     // SAFETY: `value` is a live `T`, and `digest` lives for the call.
     shielded(|| unsafe {
-        let value = &*value.cast::<T>();
+        let value = lend::<T>(value);
         value.save(&mut |chunk| {
             api!(RedisModule_DigestAddStringBuffer)(digest, chunk.as_ptr().cast(), chunk.len())
         });
@@ -228,17 +210,18 @@ unsafe extern "C" fn digest<T: Value>(digest: *mut raw::RedisModuleDigest, value
 
 unsafe extern "C" fn memory<T: Value>(value: *const c_void) -> usize {
     // SAFETY: `value` is a live `T`.
-    size_of::<T>() + shielded(|| unsafe { &*value.cast::<T>() }.heap_bytes()).unwrap_or(0)
+    let heap_bytes = shielded(|| unsafe { lend::<T>(value.cast_mut()) }.heap_bytes());
+    heap_bytes.unwrap_or(0) + if T::LAYOUT.is_boxed() { size_of::<T>() } else { 0 }
 }
 
 unsafe extern "C" fn free<T: Value>(value: *mut c_void) {
     // SAFETY: the server frees a value once and is done with it.
-    drop(unsafe { Box::from_raw(value.cast::<T>()) });
+    shielded(|| unsafe { layout::from_raw::<T>(value) }.freed());
 }
 
 unsafe extern "C" fn free_effort<T: Value>(_: *mut RedisModuleString, value: *const c_void) -> usize {
     // SAFETY: `value` is a live `T`. Zero would mean "always on another thread".
-    unsafe { &*value.cast::<T>() }.allocations().max(1)
+    unsafe { lend::<T>(value.cast_mut()) }.allocations().max(1)
 }
 
 unsafe extern "C" fn unlink<T: Value>(key: *mut RedisModuleKeyOptCtx, value: *const c_void) {
@@ -247,7 +230,7 @@ unsafe extern "C" fn unlink<T: Value>(key: *mut RedisModuleKeyOptCtx, value: *co
     unsafe {
         let (db, name) =
             (api!(RedisModule_GetDbIdFromOptCtx)(key), api!(RedisModule_GetKeyNameFromOptCtx)(key));
-        enter_without_keys(|ctx| (*value.cast::<T>().cast_mut()).unlinked(ctx, db, Str::from_raw(name)));
+        enter_without_keys(|ctx| layout::unlink::<T>(value.cast_mut(), ctx, db, Str::from_raw(name)));
     }
 }
 
@@ -257,7 +240,7 @@ unsafe extern "C" fn copy<T: Value>(key: *mut RedisModuleKeyOptCtx, value: *cons
         let (db, name) =
             (api!(RedisModule_GetToDbIdFromOptCtx)(key), api!(RedisModule_GetToKeyNameFromOptCtx)(key));
         enter_without_keys(|ctx| {
-            let mut copy = (*value.cast::<T>()).copy(ctx)?;
+            let mut copy = lend::<T>(value.cast_mut()).copy(ctx)?;
             arrive(ctx, &mut copy, db, Str::from_raw(name), Arrival::Copied);
             Some(copy)
         })
@@ -270,14 +253,13 @@ unsafe extern "C" fn defrag<T: Value>(
     _: *mut RedisModuleString,
     value: *mut *mut c_void,
 ) -> c_int {
-    let defrag = Defrag(raw);
-    // SAFETY: `*value` is a live `T` that nobody borrows, and a Rust value may be moved. At this alignment
-    // its box comes straight from the server's allocator.
-    shielded(|| unsafe {
+    // SAFETY: `*value` is a live `T` that nobody borrows, and a Rust value may be moved. At this alignment it
+    // comes straight from the server's allocator. Null means that it stays where it is.
+    unsafe {
         if align_of::<T>() <= align_of::<usize>() {
-            *value = defrag.moved(*value);
+            let moved = api!(RedisModule_DefragAlloc)(raw, *value);
+            *value = if moved.is_null() { *value } else { moved };
         }
-        (*(*value).cast::<T>()).defrag(&defrag);
-    });
+    }
     0
 }

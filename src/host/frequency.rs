@@ -4,7 +4,7 @@
 //! a key gets the highest frequency there is.
 
 use super::timer::Timer;
-use super::{API_OK, Ctx, Global, Key, Level, OwnedStr, Value};
+use super::{API_OK, Ctx, Global, Held, Key, Level, OwnedStr, Value};
 use crate::domain::key::KeyId;
 use crate::domain::time::Instant;
 
@@ -34,7 +34,7 @@ impl Key<'_> {
 
     #[inline]
     pub(super) fn shelter<T: Value>(&mut self) {
-        if self.get::<T>().is_ok_and(|value| value.is_some_and(|value| value.needs_shelter(self.ctx()))) {
+        if matches!(self.held::<T>(), Ok(Held::Value(value)) if value.needs_shelter(self.ctx())) {
             self.mark_hottest();
         }
     }

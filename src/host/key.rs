@@ -1,11 +1,14 @@
 //! An open key, with typed access to its value.
 
 use std::cell::OnceCell;
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
 
+use prefetch_index::prefetch_index;
 use redis_module::raw::{self, RedisModuleKey};
 
 use super::call::CallReply;
+use super::layout::{self, Lent};
 use super::{Ctx, Error, Result, Str, Value};
 use crate::domain::time::Instant;
 
@@ -95,39 +98,74 @@ impl<'a> Key<'a> {
 
     /// The value, a plain string or nothing. Anything else is `WRONGTYPE`.
     #[inline]
-    pub fn held<T: Value>(&self) -> Result<Held<'_, &T>> {
-        // SAFETY: the value lives until it is removed, which takes `&mut self`.
-        self.find(|value| unsafe { &*value })
+    pub fn held<T: Value>(&self) -> Result<Held<'_, Lent<'_, T>>> {
+        // SAFETY: the value stays as it is until it is changed or removed, which takes `&mut self`.
+        self.find::<T, _>(|value| unsafe { layout::lend(value) })
     }
 
+    /// Asks the CPU for the start of a module's value, which `held` reads.
     #[inline]
-    pub fn held_mut<T: Value>(&mut self) -> Result<Held<'_, &mut T>> {
-        // SAFETY: as in `held`, and no other key is open through which to reach the value.
-        self.find(|value| unsafe { &mut *value })
+    pub fn prefetch(&self) {
+        // SAFETY: the key is open or null. The address is never read, and a slice of `()` covers no memory.
+        let start = unsafe { api!(RedisModule_ModuleTypeGetValue)(self.raw).cast::<[(); 1]>().as_ref() };
+        start.into_iter().for_each(|start| prefetch_index(start, 0));
+    }
+
+    /// Like `held`, to change the value.
+    #[inline]
+    pub fn edit<T: Value, R>(&mut self, change: impl FnOnce(Held<&mut T>) -> R) -> Result<R> {
+        assert!(self.is_writable);
+        let value = match self.find::<T, _>(|value| value)? {
+            Held::Nothing => return Ok(change(Held::Nothing)),
+            Held::String(string) => return Ok(change(Held::String(string))),
+            Held::Value(value) => value,
+        };
+        // SAFETY: no other key is open through which to reach the value. The key is open to write and has the
+        // type, so the server exchanges the pointer, and frees nothing.
+        Ok(unsafe {
+            layout::edit(
+                value,
+                |value| change(Held::Value(value)),
+                |moved| {
+                    api!(RedisModule_ModuleTypeReplaceValue)(self.raw, T::kind().raw(), moved, null_mut());
+                },
+            )
+        })
     }
 
     /// The value or nothing. Anything else is `WRONGTYPE`.
     #[inline]
     pub fn get<T: Value>(&self) -> Result<Option<&T>> {
-        // SAFETY: as in `held`.
-        Ok(self.pointer::<T>()?.map(|value| unsafe { &*value }))
+        const { assert!(T::LAYOUT.is_boxed()) };
+        // SAFETY: as in `held`, and the pointer is that of a `Box<T>`.
+        Ok(self.pointer::<T>()?.map(|value| unsafe { &*value.cast() }))
     }
 
     #[inline]
     pub fn get_mut<T: Value>(&mut self) -> Result<Option<&mut T>> {
-        // SAFETY: as in `held_mut`.
-        Ok(self.pointer::<T>()?.map(|value| unsafe { &mut *value }))
+        const { assert!(T::LAYOUT.is_boxed()) };
+        // SAFETY: as in `get`, and no other key is open through which to reach the value.
+        Ok(self.pointer::<T>()?.map(|value| unsafe { &mut *value.cast() }))
     }
 
     /// Replaces whatever is under the key, and clears its expiry.
     pub fn insert<T: Value>(&mut self, value: T) -> &mut T {
+        const { assert!(T::LAYOUT.is_boxed()) };
+        // SAFETY: as in `get_mut`.
+        unsafe { &mut *self.put_raw(value).cast() }
+    }
+
+    /// Like `insert`, for any layout.
+    pub fn put<T: Value>(&mut self, value: T) {
+        self.put_raw(value);
+    }
+
+    fn put_raw<T: Value>(&mut self, value: T) -> *mut c_void {
         assert!(self.is_writable);
-        let value = Box::into_raw(Box::new(value));
-        // SAFETY: the key is open to write, so the server takes the box, and keeps it until it is removed.
-        unsafe {
-            api!(RedisModule_ModuleTypeSetValue)(self.raw, T::kind().raw(), value.cast());
-            &mut *value
-        }
+        let value = layout::into_raw(value);
+        // SAFETY: the key is open to write, so the server takes the value, and keeps it until it is removed.
+        unsafe { api!(RedisModule_ModuleTypeSetValue)(self.raw, T::kind().raw(), value) };
+        value
     }
 
     pub fn expiry(&self) -> Instant {
@@ -167,18 +205,18 @@ impl<'a> Key<'a> {
     }
 
     #[inline]
-    fn pointer<T: Value>(&self) -> Result<Option<*mut T>> {
+    fn pointer<T: Value>(&self) -> Result<Option<*mut c_void>> {
         // SAFETY: the key is open or null. The value is taken for a `T` only if it has `T`'s type.
         unsafe {
             if api!(RedisModule_ModuleTypeGetType)(self.raw) == T::kind().raw() {
-                return Ok(Some(api!(RedisModule_ModuleTypeGetValue)(self.raw).cast()));
+                return Ok(Some(api!(RedisModule_ModuleTypeGetValue)(self.raw)));
             }
         }
         if self.exists() { Err(Error::WRONG_TYPE) } else { Ok(None) }
     }
 
     #[inline]
-    fn find<T: Value, V>(&self, borrow: impl FnOnce(*mut T) -> V) -> Result<Held<'_, V>> {
+    fn find<T: Value, V>(&self, borrow: impl FnOnce(*mut c_void) -> V) -> Result<Held<'_, V>> {
         match self.pointer::<T>() {
             Ok(Some(value)) => Ok(Held::Value(borrow(value))),
             Ok(None) => Ok(Held::Nothing),

@@ -33,6 +33,7 @@ mod frequency;
 mod global;
 mod info;
 mod key;
+mod layout;
 mod load;
 mod params;
 mod register;
@@ -46,16 +47,17 @@ mod string;
 mod timer;
 mod user;
 
-pub use args::Args;
+pub use args::{Args, Options};
 pub use command::{Command, Flag};
 pub use commit::Beside;
 pub use config::{Setting, Values};
 pub use context::{Ctx, Level};
-pub use data_type::{Arrival, Defrag, Kind, Value};
+pub use data_type::{Arrival, Kind, Value};
 pub use events::Event;
 pub use global::Global;
 pub use info::{Counter, Info};
 pub use key::{Held, Key, PlainString};
+pub use layout::{Layout, Lent};
 pub use load::Module;
 #[doc(hidden)]
 pub use load::on_load;

@@ -1,5 +1,5 @@
-//! The declaration of a command's arguments. Arity, key positions, the option parser's vocabulary,
-//! `COMMAND DOCS` and the reference page all follow from it.
+//! The declaration of a command's arguments. Arity, key positions, `COMMAND DOCS` and
+//! the reference page all follow from it.
 
 /// What a command does with a key, which decides the ACL permissions that it takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,21 +116,4 @@ impl Param {
 
 pub(super) fn fewest_words(params: &[Param]) -> usize {
     params.iter().filter(|param| !param.is_optional).map(Param::width).sum()
-}
-
-/// Searches the options: the parameters, at any depth, that have a token and may be left out.
-pub(super) fn find_option(
-    params: &'static [Param],
-    all_optional: bool,
-    wanted: &mut impl FnMut(&'static str) -> bool,
-) -> Option<&'static Param> {
-    params.iter().find_map(|param| {
-        let is_optional = all_optional || param.is_optional;
-        if is_optional && param.token.is_some_and(&mut *wanted) {
-            return Some(param);
-        }
-        // Choices that follow a token are that option's values, and no options themselves.
-        let offers_options = is_optional && param.token.is_none() && matches!(param.shape, Shape::OneOf(_));
-        find_option(param.parts(), offers_options, wanted)
-    })
 }

@@ -99,7 +99,7 @@ unsafe fn dispatch(slot: usize, raw: *mut RedisModuleCtx, words: &[&Str]) -> c_i
     let run = |ctx: &Ctx| {
         ctx.is_command.set(true);
         let command = SLOTS.get().expect("commands are registered before they run")[slot];
-        if let Err(error) = (command.handler)(ctx, Args::new(&words[1..], command.params)) {
+        if let Err(error) = (command.handler)(ctx, Args::new(&words[1..])) {
             ctx.reply(error);
         }
     };

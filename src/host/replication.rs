@@ -109,14 +109,12 @@ pub(super) fn apply<T: Value + Journaled>(
     let (ctx, name) = (key.ctx(), key.name());
     // Valkey moves a slot by sending its new primary such changes.
     let arrival = if ctx.is_following() { Arrival::Followed } else { Arrival::Moved };
-    if let Held::Value(value) = key.held_mut::<T>()? {
-        reader.replay(value, change, bytes)?;
-        value.arrived(ctx, ctx.db(), name, arrival);
-    } else {
-        let mut value = T::default();
-        reader.replay(&mut value, change, bytes)?;
-        key.insert(value).arrived(ctx, ctx.db(), name, arrival);
-    }
+    let mut created = None;
+    key.edit(|held| {
+        let value = if let Held::Value(value) = held { value } else { created.insert(T::default()) };
+        reader.replay(value, change, bytes).map(|()| value.arrived(ctx, ctx.db(), name, arrival))
+    })??;
+    created.into_iter().for_each(|value| key.put(value));
     key.shelter::<T>();
     Ok(())
 }

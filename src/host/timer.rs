@@ -48,9 +48,9 @@ impl Agenda {
         match self.server_timer {
             ServerTimer::Ticking => return,
             ServerTimer::Set { at, .. } if at <= first => return,
-            // SAFETY: the timer has not fired, so the id is still its own.
             ServerTimer::Set { id, .. } => {
-                _ = unsafe { api!(RedisModule_StopTimer)(Ctx::detached(), id, null_mut()) }
+                // SAFETY: the timer has not fired, so the id is still its own.
+                unsafe { api!(RedisModule_StopTimer)(Ctx::detached(), id, null_mut()) };
             }
             ServerTimer::Off => {}
         }

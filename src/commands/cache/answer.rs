@@ -1,114 +1,62 @@
-//! The reply of both reads: `[status, value, lease, ms]`.
+//! The reply of the reads: `[status, value, lease, ms]`.
 
 use std::ffi::CStr;
 
 use prefetch_index::prefetch_index;
 
 use crate::counters;
-use crate::domain::cache::View;
-use crate::domain::time::Millis;
-use crate::host::{Bulk, Counter, Ctx, Reply, Simple};
+use crate::domain::cache::{Answer, Status};
+use crate::host::{Bulk, Counter, Ctx, Error, Reply, Simple};
 
 const PREFETCHED_BYTES: usize = 512;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Status {
-    Hit,
-    Stale,
-    Refresh,
-    Load,
-    Absent,
-    /// `absent`, on the word of a filter.
-    RuledOut,
-    Wait,
-    Failed,
-    Miss,
-}
+/// An answer, and the key's value. That is borrowed for the caller, and shared among parked readers.
+pub struct Answered<V>(pub Answer, pub V);
 
-impl Status {
-    pub fn text(self) -> &'static CStr {
-        match self {
-            Self::Hit => c"hit",
-            Self::Stale => c"stale",
-            Self::Refresh => c"refresh",
-            Self::Load => c"load",
-            Self::Absent | Self::RuledOut => c"absent",
-            Self::Wait => c"wait",
-            Self::Failed => c"failed",
-            Self::Miss => c"miss",
-        }
-    }
-
-    fn counter(self) -> Option<&'static Counter> {
-        Some(match self {
-            Self::Hit => &counters::HITS,
-            Self::Stale => &counters::STALE_HITS,
-            Self::Refresh => &counters::REFRESHES,
-            Self::Load => &counters::LOADS,
-            Self::Absent => &counters::ABSENT_HITS,
-            Self::RuledOut => &counters::FILTER_REJECTED,
-            Self::Failed => &counters::FAILED_READS,
-            Self::Miss => &counters::MISSES,
-            // A wait is counted when it starts, since a parked reader may end with any answer.
-            Self::Wait => return None,
-        })
+pub fn text(status: Status) -> &'static CStr {
+    match status {
+        Status::Hit => c"hit",
+        Status::Stale => c"stale",
+        Status::Refresh => c"refresh",
+        Status::Load => c"load",
+        Status::Absent | Status::RuledOut => c"absent",
+        Status::Wait => c"wait",
+        Status::Failed => c"failed",
+        Status::Miss | Status::NoMemory => c"miss",
     }
 }
 
-/// The value is borrowed from the key for the caller, and shared among waiters.
-#[derive(Clone, Debug)]
-pub struct Answer<V> {
-    pub status: Status,
-    pub value: Option<V>,
-    pub lease: Option<u64>,
-    pub ms: Millis,
+fn counter(status: Status) -> Option<&'static Counter> {
+    Some(match status {
+        Status::Hit => &counters::HITS,
+        Status::Stale => &counters::STALE_HITS,
+        Status::Refresh => &counters::REFRESHES,
+        Status::Load => &counters::LOADS,
+        Status::Absent => &counters::ABSENT_HITS,
+        Status::RuledOut => &counters::FILTER_REJECTED,
+        Status::Failed => &counters::FAILED_READS,
+        Status::Miss => &counters::MISSES,
+        // A wait is counted when it starts, since a parked reader may end with any answer.
+        Status::Wait | Status::NoMemory => return None,
+    })
 }
 
-impl Answer<&'static [u8]> {
-    pub fn bare(status: Status, ms: Millis) -> Self {
-        Self { status, value: None, lease: None, ms }
-    }
-}
-
-impl<'a> Answer<&'a [u8]> {
-    /// What there is, for a reader that gets no lease.
-    #[inline]
-    pub fn of(view: View<'a>) -> Self {
-        let (status, ms) = match view {
-            View::Fresh { left, .. } => (Status::Hit, left),
-            View::Stale { .. } => (Status::Stale, Millis::ZERO),
-            View::Absent { left } => (Status::Absent, left),
-            View::Miss => (Status::Miss, Millis::ZERO),
-        };
-        Self { status, value: view.value(), lease: None, ms }
-    }
-
-    pub fn leased(value: Option<&'a [u8]>, lease: u64, ms: Millis) -> Self {
-        Self {
-            status: if value.is_some() { Status::Refresh } else { Status::Load },
-            value,
-            lease: Some(lease),
-            ms,
-        }
-    }
-
-    pub fn owned<V: From<&'a [u8]>>(self) -> Answer<V> {
-        Answer { status: self.status, value: self.value.map(V::from), lease: self.lease, ms: self.ms }
-    }
-}
-
-impl<V: AsRef<[u8]>> Reply for Answer<V> {
+impl<V: AsRef<[u8]>> Reply for Answered<V> {
     #[inline]
     fn send(&self, ctx: &Ctx) {
+        let (answer, value) = (self.0, self.0.has_value().then(|| self.1.as_ref()));
+        if answer.status == Status::NoMemory {
+            return ctx.reply(Error::OUT_OF_MEMORY);
+        }
         // The start of the value is fetched while the status is being written.
-        if let Some(value) = self.value.as_ref().map(V::as_ref) {
+        if let Some(value) = value {
             (0..value.len().min(PREFETCHED_BYTES)).step_by(64).for_each(|at| prefetch_index(value, at));
         }
-        self.status.counter().into_iter().for_each(Counter::add_one);
+        counter(answer.status).into_iter().for_each(Counter::add_one);
         ctx.reply_array(4);
-        ctx.reply(Simple(self.status.text()));
-        ctx.reply(self.value.as_ref().map(|value| Bulk(value.as_ref())));
-        ctx.reply(self.lease);
-        ctx.reply(self.ms);
+        ctx.reply(Simple(text(answer.status)));
+        ctx.reply(value.map(Bulk));
+        ctx.reply(answer.lease);
+        ctx.reply(answer.ms);
     }
 }

@@ -2,17 +2,19 @@
 
 use crate::domain::cache::HotKeys;
 use crate::host::{Access, Args, Bulk, Command, Ctx, Flag, Global, OwnedStr, Param, Result, Str};
-use crate::settings;
+use crate::{options, settings};
 
 /// Made at the first read, so that a server without a cache spends no memory on it.
 static TRACKER: Global<Option<HotKeys>> = Global::new(None);
+
+options!(HotKeysOption { Count = "COUNT" });
 
 pub const HOT_KEYS: Command = Command {
     name: "CACHE.HOTKEYS",
     summary: "Lists the most read keys of the last minute or so, with their estimated reads per second.",
     complexity: "O(1): at most 512 keys are tracked",
     flags: &[Flag::Slow],
-    params: &[Param::integer("n").option("COUNT")],
+    params: &[Param::integer("n").option(HotKeysOption::Count.token())],
     example: r#"
 > CACHE.GET user:1
 1) miss
@@ -40,7 +42,7 @@ pub fn count_read(ctx: &Ctx, name: &Str) {
 
 fn hot_keys(ctx: &Ctx, mut args: Args) -> Result {
     let mut count = 10;
-    while args.option()?.is_some() {
+    while let Some(HotKeysOption::Count) = args.option()? {
         count = args.integer("n", 1..=i64::MAX as u64)? as usize;
     }
     let hottest =

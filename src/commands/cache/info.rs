@@ -1,9 +1,9 @@
 //! CACHE.INFO.
 
 use super::READERS;
-use super::answer::Answer;
+use super::answer::text;
 use crate::commands::filter;
-use crate::domain::cache::Entry;
+use crate::domain::cache::{Answer, Packed};
 use crate::domain::time::Millis;
 use crate::host::{Access, Args, Command, Ctx, Held, Nil, Param, Result};
 
@@ -44,21 +44,22 @@ fn info(ctx: &Ctx, mut args: Args) -> Result {
         return Ok(());
     }
     let now = ctx.now();
-    match key.held::<Entry>()? {
+    match key.held::<Packed>()? {
         Held::Nothing => ctx.reply(Nil),
         Held::String(_) => ctx.reply_fields(&[("kind", &"string")]),
-        Held::Value(entry) => {
-            let (fresh, stale) = entry.time_left(now);
+        Held::Value(packed) => {
+            let entry = packed.entry();
+            let (fresh, stale) = entry.life.time_left(now);
             let lease =
                 entry.running_lease(ctx.db_term(), now).map_or(Millis::ZERO, |lease| lease.until - now);
             ctx.reply_fields(&[
                 ("kind", &"entry"),
-                ("status", &Answer::of(entry.view(now)).status.text().to_str().ok()),
+                ("status", &text(Answer::of(entry.life.view(now)).status).to_str().ok()),
                 ("fresh-ms", &fresh),
                 ("stale-ms", &stale),
                 ("lease-ms", &lease),
                 ("backoff-ms", &(entry.backoff_until() - now)),
-                ("load-ms", &entry.load_time()),
+                ("load-ms", &entry.life.load_time),
                 ("waiters", &READERS.waiters(ctx, key.name())),
             ]);
         }

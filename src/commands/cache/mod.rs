@@ -1,17 +1,18 @@
-//! The cache commands.
+//! The cache commands. Each parses its call and runs one step of the domain's machine (`steps.rs`).
 
 mod answer;
 mod entry;
 mod groups;
 mod hot_keys;
 mod info;
-mod leasing;
 mod read;
+mod state;
+mod steps;
 mod write;
 
 pub use entry::KIND;
 pub use groups::group_lines;
-pub use leasing::READERS;
+pub use steps::READERS;
 
 use crate::host::Command;
 

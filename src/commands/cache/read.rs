@@ -1,19 +1,17 @@
 //! The two reads. A hit opens the key once, to read, and allocates nothing.
 
-use prefetch_index::prefetch_index;
-
-use super::answer::{Answer, Status};
-use super::entry::{Written, commit};
+use super::answer::Answered;
 use super::hot_keys::count_read;
-use super::leasing::{Bid, Request, bid, park, serve_waiters};
+use super::steps::{READERS, answer_by_step};
 use crate::commands::filter;
 use crate::counters::WAITS;
-use crate::domain::cache::{BreakerRule, Entry, GroupAsk, View};
+use crate::domain::cache::{Answer, BreakerRule, Glance, GroupAsk, Packed, Reading, Request, Status, View};
 use crate::domain::key::Name;
-use crate::domain::queue::Ticket;
 use crate::domain::time::Millis;
-use crate::host::{Access, Args, Command, Ctx, Error, Flag, Held, Key, Param, Result, Str};
-use crate::settings;
+use crate::host::{Access, Args, Command, Ctx, Error, Flag, Held, Key, Lent, Param, Result, Str};
+use crate::{options, settings};
+
+options!(ReadOption { Lease = "LEASE", MaxWait = "MAXWAIT", Refresh = "REFRESH", Filter = "FILTER", Group = "GROUP", Breaker = "BREAKER" });
 
 const MOST_LOADS: u64 = 1_000_000_000;
 
@@ -24,20 +22,21 @@ pub const GET_OR_EXPIRE: Command = Command {
     flags: &[Flag::Write, Flag::Blocking],
     params: &[
         Param::key("key", Access::ReadWrite),
-        Param::integer("ms").option("LEASE"),
-        Param::integer("ms").option("MAXWAIT"),
-        Param::flag("REFRESH").optional(),
-        Param::block("filter", &[Param::bytes("filter"), Param::bytes("item")]).option("FILTER"),
+        Param::integer("ms").option(ReadOption::Lease.token()),
+        Param::integer("ms").option(ReadOption::MaxWait.token()),
+        Param::flag(ReadOption::Refresh.token()).optional(),
+        Param::block("filter", &[Param::bytes("filter"), Param::bytes("item")])
+            .option(ReadOption::Filter.token()),
         Param::block(
             "group",
             &[
                 Param::bytes("name"),
                 Param::integer("max-loads"),
                 Param::block("breaker", &[Param::integer("failures"), Param::integer("pause-ms")])
-                    .option("BREAKER"),
+                    .option(ReadOption::Breaker.token()),
             ],
         )
-        .option("GROUP"),
+        .option(ReadOption::Group.token()),
     ],
     example: r#"
 > CACHE.GETOREXPIRE user:1 LEASE 5000 GROUP users 20
@@ -81,16 +80,16 @@ fn parse_options(mut args: Args) -> Result<Options> {
     let mut breaker = None;
     while let Some(option) = args.option()? {
         match option {
-            "LEASE" => options.request.lease = args.duration("ms")?,
-            "MAXWAIT" => options.max_wait = args.duration_or_none("ms")?,
-            "REFRESH" => options.refresh = true,
-            "FILTER" => options.filter = Some((args.word("filter")?, args.bytes("item")?)),
-            "GROUP" => {
+            ReadOption::Lease => options.request.lease = args.duration("ms")?,
+            ReadOption::MaxWait => options.max_wait = args.duration_or_none("ms")?,
+            ReadOption::Refresh => options.refresh = true,
+            ReadOption::Filter => options.filter = Some((args.word("filter")?, args.bytes("item")?)),
+            ReadOption::Group => {
                 let name = Name::from_slice(args.bytes("name")?);
                 let max_loads = args.integer("max-loads", 1..=MOST_LOADS)? as usize;
                 options.request.group = Some(GroupAsk { name, max_loads, breaker: None });
             }
-            _ => {
+            ReadOption::Breaker => {
                 let failures = args.integer("failures", 1..=BreakerRule::MOST_FAILURES as u64)? as usize;
                 breaker = Some(BreakerRule { failures, pause: args.duration("pause-ms")? });
             }
@@ -102,95 +101,73 @@ fn parse_options(mut args: Args) -> Result<Options> {
     Ok(options)
 }
 
-/// What the key shows, and the entry if it is one.
-#[inline]
-fn look<'a>(key: &'a Key) -> Result<(View<'a>, Option<&'a Entry>)> {
-    let held = key.held::<Entry>()?;
-    // The entry is rarely in the CPU's cache, and reading the clock takes about as long as fetching it.
-    if let Held::Value(entry) = held {
-        prefetch_index(std::slice::from_ref(entry), 0);
-    }
-    let now = key.ctx().now();
-    count_read(key.ctx(), key.name());
-    Ok(match held {
-        Held::Value(entry) => (entry.view(now), Some(entry)),
-        Held::String(value) => (View::Fresh { value: value.bytes(), left: key.expiry() - now }, None),
-        Held::Nothing => (View::Miss, None),
-    })
-}
-
 fn get(ctx: &Ctx, mut args: Args) -> Result {
     let key = ctx.read(args.word("key")?);
-    ctx.reply(Answer::of(look(&key)?.0));
+    match look(&key)? {
+        Held::Value(packed) => ctx.reply(Answered(Answer::of(packed.life().view(ctx.now())), packed.value())),
+        Held::String(string) => ctx.reply(Answered(string_hit(&key), string.bytes())),
+        Held::Nothing => ctx.reply(Answered(Answer::of(View::Miss), [])),
+    }
     Ok(())
 }
 
 fn get_or_expire(ctx: &Ctx, mut args: Args) -> Result {
     let name = args.word("key")?;
-    let options = parse_options(args)?;
-    if let Some((filter, _)) = options.filter {
+    let Options { request, max_wait, refresh, filter } = parse_options(args)?;
+    if let Some((filter, _)) = filter {
         ctx.check_second_key(name, filter)?;
     }
-    let key = ctx.read(name);
-    let (view, entry) = look(&key)?;
-    let is_miss = matches!(view, View::Miss);
-    let due = match (view, entry) {
-        (View::Fresh { .. }, _) if options.refresh => true,
-        (View::Fresh { left, .. }, Some(entry)) if entry.due_to_slide(left) => {
-            drop(key);
-            return slide(ctx, name);
-        }
-        (View::Fresh { left, .. }, Some(entry))
-            if settings::EARLY_REFRESH.is_on() && entry.due_early(left, || ctx.random()) =>
-        {
-            true
-        }
-        (View::Fresh { .. } | View::Absent { .. }, _) => {
-            ctx.reply(Answer::of(view));
-            return Ok(());
-        }
-        (View::Stale { .. } | View::Miss, _) => false,
-    };
-    drop(key);
-    if let Some((filter, item)) = options.filter.filter(|_| is_miss)
+    let Some(glance) = serve_at_a_glance(&ctx.read(name), refresh)? else { return Ok(()) };
+    if let Some((filter, item)) = filter.filter(|_| glance == Glance::Miss)
         && filter::rules_out(ctx, filter, item)?
     {
-        ctx.reply(Answer::bare(Status::RuledOut, Millis::ZERO));
+        ctx.reply(Answered(Answer::bare(Status::RuledOut, Millis::ZERO), []));
         return Ok(());
     }
-    reload(ctx, name, options, due)
-}
-
-fn reload(ctx: &Ctx, name: &Str, options: Options, due: bool) -> Result {
-    // Those who were here first go first, even if their timer has not fired yet.
-    serve_waiters(ctx, name);
-    if let Bid::MustWait(hindrance) =
-        bid(ctx, name, &options.request, Ticket::LAST, due, |answer| ctx.reply(answer))?
-    {
-        WAITS.add_one();
-        let wait = Answer::bare(Status::Wait, hindrance.pause());
-        if options.max_wait == Millis::ZERO || !ctx.can_block() {
-            ctx.reply(wait);
-            return Ok(());
+    let reading = if refresh || glance == Glance::Due { Reading::Due } else { Reading::Plain };
+    answer_by_step(ctx, name, |step| {
+        let answer = step.read(&request, reading);
+        if answer.status == Status::Wait {
+            WAITS.add_one();
+            if max_wait > Millis::ZERO && ctx.can_block() {
+                let ticket = ctx.new_ticket();
+                step.park(ticket, READERS.block(ctx, name, ticket, request, max_wait, Answered(answer, [])));
+                return None;
+            }
         }
-        park(ctx, name, options.request, hindrance, options.max_wait, wait);
-        return Ok(());
-    }
-    // A caller without their group may have got the lease that they were queued for.
-    serve_waiters(ctx, name);
-    Ok(())
+        Some(answer)
+    })
 }
 
-fn slide(ctx: &Ctx, name: &Str) -> Result {
-    let mut key = ctx.write(name);
-    let (expiry, now) = (key.expiry(), ctx.now());
-    let Some(entry) = key.get_mut::<Entry>()? else {
-        ctx.reply(Answer::bare(Status::Wait, Millis(1)));
-        return Ok(());
-    };
-    // Like a new write, sliding overrides a PEXPIRE that had brought the removal forward.
-    let expiry = entry.keeping_removal(expiry.max(entry.end()), now, |entry| entry.slide(now));
-    ctx.reply(Answer::of(entry.view(now)));
-    commit(key, Written::Head, expiry, c"cache.slide");
-    Ok(())
+/// Replies if the read needs no step, and else says why it does.
+#[inline]
+fn serve_at_a_glance(key: &Key, refresh: bool) -> Result<Option<Glance>> {
+    let ctx = key.ctx();
+    match look(key)? {
+        Held::Value(packed) => {
+            let draw = settings::EARLY_REFRESH.is_on().then_some(|| ctx.random());
+            match packed.glance(draw, ctx.now()) {
+                Glance::Served(View::Fresh { .. }) if refresh => return Ok(Some(Glance::Due)),
+                Glance::Served(view) => ctx.reply(Answered(Answer::of(view), packed.value())),
+                glance => return Ok(Some(glance)),
+            }
+        }
+        Held::String(_) if refresh => return Ok(Some(Glance::Due)),
+        Held::String(string) => ctx.reply(Answered(string_hit(key), string.bytes())),
+        Held::Nothing => return Ok(Some(Glance::Miss)),
+    }
+    Ok(None)
+}
+
+#[inline]
+fn look<'a>(key: &'a Key) -> Result<Held<'a, Lent<'a, Packed>>> {
+    // The entry is rarely in the CPU's cache, and reading the clock takes about as long as fetching it.
+    key.prefetch();
+    key.ctx().now();
+    count_read(key.ctx(), key.name());
+    key.held()
+}
+
+fn string_hit(key: &Key) -> Answer {
+    Answer::of(View::Fresh { left: key.expiry() - key.ctx().now() })
 }

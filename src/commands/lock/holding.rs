@@ -6,12 +6,15 @@ use crate::domain::key::Name;
 use crate::domain::lock::{Acquired, Ask, KeepAlive, Mode};
 use crate::domain::time::Millis;
 use crate::host::{Access, Args, Command, Ctx, Error, Flag, Param, Result};
+use crate::options;
 
 const MOST_PERMITS: u64 = 1_000_000_000;
 
 const KEY: Param = Param::key("key", Access::ReadWrite);
 const TOKEN: Param = Param::bytes("token");
 const TTL: Param = Param::integer("ttl-ms");
+
+options!(AcquireOption { MaxWait = "MAXWAIT", Read = "READ", Permits = "PERMITS", Reentrant = "REENTRANT", KeepAlive = "KEEPALIVE" });
 
 pub const ACQUIRE: Command = Command {
     name: "LOCK.ACQUIRE",
@@ -22,10 +25,17 @@ pub const ACQUIRE: Command = Command {
         KEY,
         TOKEN,
         TTL,
-        Param::integer("ms").option("MAXWAIT"),
-        Param::one_of("mode", &[Param::flag("READ"), Param::integer("n").after("PERMITS")]).optional(),
-        Param::flag("REENTRANT").optional(),
-        Param::integer("max-ms").option("KEEPALIVE"),
+        Param::integer("ms").option(AcquireOption::MaxWait.token()),
+        Param::one_of(
+            "mode",
+            &[
+                Param::flag(AcquireOption::Read.token()),
+                Param::integer("n").after(AcquireOption::Permits.token()),
+            ],
+        )
+        .optional(),
+        Param::flag(AcquireOption::Reentrant.token()).optional(),
+        Param::integer("max-ms").option(AcquireOption::KeepAlive.token()),
     ],
     example: r#"
 > LOCK.ACQUIRE job:7 token-a 30000
@@ -76,14 +86,14 @@ fn parse_ask(ctx: &Ctx, mut args: Args) -> Result<(Ask, Millis)> {
     let mut max_wait = Millis::ZERO;
     while let Some(option) = args.option()? {
         match option {
-            "MAXWAIT" => max_wait = args.duration_or_none("ms")?,
-            "READ" | "PERMITS" if ask.mode != Mode::Exclusive => {
+            AcquireOption::MaxWait => max_wait = args.duration_or_none("ms")?,
+            AcquireOption::Read | AcquireOption::Permits if ask.mode != Mode::Exclusive => {
                 return Err(Error::new("READ and PERMITS exclude each other; give one of them"));
             }
-            "READ" => ask.mode = Mode::Read,
-            "PERMITS" => ask.mode = Mode::Permits(args.integer("n", 1..=MOST_PERMITS)? as u32),
-            "REENTRANT" => ask.reentrant = true,
-            _ => {
+            AcquireOption::Read => ask.mode = Mode::Read,
+            AcquireOption::Permits => ask.mode = Mode::Permits(args.integer("n", 1..=MOST_PERMITS)? as u32),
+            AcquireOption::Reentrant => ask.reentrant = true,
+            AcquireOption::KeepAlive => {
                 let max = args.duration("max-ms")?;
                 let no_connection =
                     || Error::new("KEEPALIVE needs a connection; it is not allowed from a script");

@@ -65,7 +65,7 @@ fn info(ctx: &Ctx, mut args: Args) -> Result {
     let name = args.word("key")?;
     let key = ctx.read(name);
     match key.held::<Lock>()? {
-        Held::Value(lock) => describe_lock(ctx, name, lock),
+        Held::Value(lock) => describe_lock(ctx, name, &lock),
         Held::String(token) => {
             let (token, ttl) = (token.bytes(), key.expiry() - ctx.now());
             let holder =

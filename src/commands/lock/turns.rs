@@ -83,35 +83,34 @@ pub fn take_turn<T>(
     let now = ctx.now();
     let mut key = ctx.write(name);
     let mut created = None;
-    let (lock, string) = match key.held_mut::<Lock>()? {
-        Held::Value(lock) => (lock, None),
-        Held::String(token) => (created.insert(Lock::default()), Some(token)),
-        Held::Nothing => (created.insert(Lock::default()), None),
-    };
-    let (result, outcome) = SEEKERS.with_line(ctx, name, |line| {
-        let done = draw_numbers(ctx, |fences| {
-            let mut turn = Turn::begin(lock, &mut line.queue, fences, string.is_some(), now);
-            (step(&mut turn, string), turn.finish())
-        });
-        line.visit_at = match line.queue.is_empty() {
-            false if string.is_some() => now + STRING_POLL,
-            true if !lock.needs_tending() => Instant::NEVER,
-            _ => lock.next_due(),
+    let (result, outcome, expiry) = key.edit(|held| {
+        let (lock, string) = match held {
+            Held::Value(lock) => (lock, None),
+            Held::String(token) => (created.insert(Lock::default()), Some(token)),
+            Held::Nothing => (created.insert(Lock::default()), None),
         };
-        done
-    });
+        SEEKERS.with_line(ctx, name, |line| {
+            let (result, outcome) = draw_numbers(ctx, |fences| {
+                let mut turn = Turn::begin(lock, &mut line.queue, fences, string.is_some(), now);
+                (step(&mut turn, string), turn.finish())
+            });
+            line.visit_at = match line.queue.is_empty() {
+                false if string.is_some() => now + STRING_POLL,
+                true if !lock.needs_tending() => Instant::NEVER,
+                _ => lock.next_due(),
+            };
+            (result, outcome, (!lock.is_empty()).then(|| lock.key_expiry()))
+        })
+    })?;
     let events = outcome.changes.iter().map(|(.., cause)| event(*cause));
-    if outcome.changes.is_empty() {
-        drop(key);
-    } else if lock.is_empty() {
-        key.commit_removal(events);
-    } else {
-        let expiry = lock.key_expiry();
-        if let Some(lock) = created {
-            key.insert(lock);
+    match expiry {
+        _ if outcome.changes.is_empty() => drop(key),
+        None => key.commit_removal(events),
+        Some(expiry) => {
+            created.into_iter().for_each(|lock| key.put(lock));
+            let changes = outcome.changes.iter().map(|(change, token, _)| (*change, Beside::Bytes(token)));
+            key.commit::<Lock>(expiry, changes, events);
         }
-        let changes = outcome.changes.iter().map(|(change, token, _)| (*change, Beside::Bytes(token)));
-        key.commit::<Lock>(expiry, changes, events);
     }
     outcome.woken.into_iter().for_each(|(waiter, fence)| waiter.answer(ctx, Fence(fence)));
     Ok(result)

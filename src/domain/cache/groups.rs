@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::breaker::{Breaker, BreakerRule};
-use super::read::{Decision, Hindrance, Need};
+use super::step::{Decision, Hindrance, Need};
 use crate::domain::key::{KeyId, Name};
 use crate::domain::queue::Ticket;
 use crate::domain::time::{Instant, Millis};

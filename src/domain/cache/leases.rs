@@ -1,6 +1,6 @@
-//! The leases of one key that may still fill it. They are never stored or replicated, which is why a
-//! restart, a failover and RESTORE void them.
+//! The leases of one key that may still fill it.
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::domain::time::{Instant, Millis};
@@ -13,7 +13,7 @@ pub const GRACE: Millis = Millis(30_000);
 const MOST_KEPT_APART: usize = 16;
 
 /// One lease, or a range of old ones.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grant {
     first: u64,
     last: u64,
@@ -21,7 +21,17 @@ pub struct Grant {
     pub until: Instant,
 }
 
-#[derive(Debug, Default)]
+impl Grant {
+    pub fn new(lease: u64, at: Instant, until: Instant) -> Self {
+        Self { first: lease, last: lease, at, until }
+    }
+
+    pub fn lease(&self) -> u64 {
+        self.last
+    }
+}
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Leases {
     /// Oldest first.
     open: SmallVec<[Grant; 1]>,
@@ -32,13 +42,13 @@ impl Leases {
         self.open.is_empty()
     }
 
-    pub fn grant(&mut self, lease: u64, at: Instant, until: Instant) {
+    pub fn add(&mut self, grant: Grant) {
         if self.open.len() == MOST_KEPT_APART {
             let second = self.open.remove(1);
             let oldest = &mut self.open[0];
             *oldest = Grant { last: second.last, until: oldest.until.max(second.until), ..*oldest };
         }
-        self.open.push(Grant { first: lease, last: lease, at, until });
+        self.open.push(grant);
     }
 
     pub fn find(&self, lease: u64) -> Option<Grant> {
@@ -61,9 +71,5 @@ impl Leases {
     /// Until when the key must exist for the sake of its leases.
     pub fn needed_until(&self) -> Instant {
         self.open.iter().map(|grant| grant.until + GRACE).max().unwrap_or(Instant::PAST)
-    }
-
-    pub fn heap_bytes(&self) -> usize {
-        if self.open.spilled() { self.open.capacity() * size_of::<Grant>() } else { 0 }
     }
 }

@@ -1,18 +1,31 @@
 //! The cache: what an entry holds, who may reload it, and how the database is spared.
+//!
+//! Every command and timer is one [`Step`] on one key. Start there.
 
 mod age;
+mod answer;
 mod breaker;
 mod entry;
 mod groups;
 mod hot_keys;
 mod leases;
-mod read;
+mod packed;
+mod popularity;
+mod record;
+mod step;
 #[cfg(test)]
 mod tests;
 
-pub use age::Age;
+pub use age::{Age, Life, View};
+pub use answer::{Answer, Status};
 pub use breaker::BreakerRule;
-pub use entry::{Entry, Head, View};
-pub use groups::{Ending, GroupAsk, Groups};
+pub use groups::{GroupAsk, Groups};
 pub use hot_keys::HotKeys;
-pub use read::{Decision, Hindrance, Need, Reading};
+pub use packed::{Glance, Packed};
+pub use step::{Cause, Changed, Found, Outcome, Reading, Request, Step, Write};
+
+/// What one node keeps beside its keyspace.
+#[derive(Default)]
+pub struct Cache {
+    pub groups: Groups,
+}

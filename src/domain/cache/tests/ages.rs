@@ -10,10 +10,10 @@ fn a_value_is_fresh_then_stale_then_gone() {
     node.set(1, b"v", age(100, 50));
     assert_eq!(node.ttl(1), Millis(150));
     node.pass(99);
-    assert_eq!(node.view(1), View::Fresh { value: b"v", left: Millis(1) });
+    assert_eq!(node.view(1), View::Fresh { left: Millis(1) });
     for step in [1, 49] {
         node.pass(step);
-        assert_eq!(node.view(1), View::Stale { value: b"v" });
+        assert_eq!(node.view(1), View::Stale);
     }
     node.pass(1);
     assert_eq!(node.view(1), View::Miss);
@@ -26,7 +26,10 @@ fn an_absent_mark_is_never_stale_even_over_a_value_that_could_be() {
     let lease = node.refresh(1).unwrap();
     assert!(node.store(1, lease, None, age(100, 0)));
     node.pass(99);
-    assert_eq!((node.refresh(1), node.view(1)), (Err(None), View::Absent { left: Millis(1) }));
+    assert_eq!(
+        (node.refresh(1), node.view(1)),
+        (Err(Answer::bare(Status::Absent, Millis(1))), View::Absent { left: Millis(1) })
+    );
     node.pass(1);
     assert_eq!(node.view(1), View::Miss);
 }
@@ -68,9 +71,8 @@ fn sliding_is_due_once_a_tenth_has_passed() {
     node.set(1, b"v", Age { sliding: true, ..age(1_000, 500) });
     assert!(!node.entry(1).due_to_slide(Millis(901)) && node.entry(1).due_to_slide(Millis(900)));
     node.pass(700);
-    let now = node.now;
-    node.change(1, |entry| entry.slide(now));
-    assert_eq!(node.view(1), View::Fresh { value: b"v", left: Millis(1_000) });
+    assert_eq!(node.read(1), Err(Answer::bare(Status::Hit, Millis(1_000))));
+    assert_eq!(node.view(1), View::Fresh { left: Millis(1_000) });
     assert_eq!(node.ttl(1), Millis(1_500));
 
     let lease = node.refresh(1).unwrap();
@@ -85,7 +87,7 @@ fn marking_stale_starts_the_window_and_never_moves_the_end_later() {
         node.set(1, b"v", age(fresh, 500));
         node.pass(marked_after);
         node.mark_stale(1);
-        assert_eq!((node.view(1), node.ttl(1)), (View::Stale { value: b"v" }, Millis(left)));
+        assert_eq!((node.view(1), node.ttl(1)), (View::Stale, Millis(left)));
         node.pass(left - 1);
         node.mark_stale(1);
         node.pass(1);
@@ -100,7 +102,7 @@ fn a_lease_does_not_undo_a_removal_that_was_brought_forward() {
     node.keys.get_mut(&1).unwrap().1 = START + Millis(2_000);
     let lease = node.refresh(1).unwrap();
     node.pass(1_999);
-    assert_eq!(node.view(1), View::Stale { value: b"v" });
+    assert_eq!(node.view(1), View::Stale);
     node.pass(1);
     assert_eq!(node.view(1), View::Miss);
     assert!(node.fill(1, lease));
@@ -120,13 +122,13 @@ fn read_steadily(fresh: u64, load: u64, mean_gap: u64, early_refresh: bool) -> (
         }
         node.pass((next_read - node.now).0);
         let due = match node.view(1) {
-            View::Fresh { left, .. } => early_refresh && node.entry(1).due_early(left, || rng.random()),
+            View::Fresh { left } => early_refresh && node.entry(1).life.due_early(left, || rng.random()),
             _ => {
                 misses += u32::from(loads > 0);
                 false
             }
         };
-        if let Ok(lease) = node.bid(1, due, None, Ticket::LAST) {
+        if let Ok(lease) = node.ask(1, &lasting(LEASE.0), if due { Reading::Due } else { Reading::Plain }) {
             assert_eq!(running.replace((lease, node.now + Millis(load))), None);
         }
     }
@@ -153,9 +155,9 @@ fn the_chance_of_an_early_refresh_grows_with_the_load_time_and_towards_the_end()
         let lease = node.read(1).unwrap();
         node.pass(load);
         assert!(node.fill(1, lease));
-        assert_eq!(node.entry(1).load_time(), Millis(load));
+        assert_eq!(node.entry(1).life.load_time, Millis(load));
         (1..=1_000)
-            .filter(|draw| node.entry(1).due_early(Millis(left), || f64::from(*draw) / 1_000.0))
+            .filter(|draw| node.entry(1).life.due_early(Millis(left), || f64::from(*draw) / 1_000.0))
             .count()
     };
     let by_load = [10, 100, 200, 400].map(|load| chance(load, 500));

@@ -4,7 +4,7 @@ use rand::Rng;
 
 use super::*;
 
-fn fail_keys(node: &mut Node, db: &GroupAsk, keys: Range<u32>) {
+fn fail_keys(node: &mut Node, db: &Request, keys: Range<u32>) {
     for key in keys {
         let lease = node.read_in(db, key).unwrap();
         assert!(node.fail(key, lease, 1));
@@ -32,7 +32,7 @@ fn any_success_closes_it_even_a_void_or_late_one() {
         let (mut node, db) = (Node::new(), with_breaker(10, 2, 50_000));
         let lease = node.read_in(&db, 9).unwrap();
         fail_keys(&mut node, &db, 0..2);
-        node.keys.clear();
+        node.flush();
         node.pass(delay);
         assert!(node.read_in(&db, 3).is_err());
         assert!(!node.store(9, lease, None, age(1, 0)));
@@ -45,13 +45,9 @@ fn any_success_closes_it_even_a_void_or_late_one() {
 fn opening_wakes_those_who_wait_for_a_place_or_a_load() {
     let (mut node, db) = (Node::new(), with_breaker(2, 1, 500));
     let (lease, _) = (node.read_in(&db, 1).unwrap(), node.read_in(&db, 2).unwrap());
-    (3..6).for_each(|key| node.groups.set_queued(&id(key), Some((&db, Ticket(key.into()))), node.now));
+    (2..6).for_each(|key| _ = node.park(&db, key));
     node.fail(1, lease, 1_000);
-    let woken = node.groups.take_woken();
-    for key in 2..6 {
-        assert!(woken.contains(&id(key)));
-        assert_eq!(node.bid(key, false, Some(&db), Ticket(key.into())), failing(500));
-    }
+    assert_eq!(node.woken(), [2, 3, 4, 5].map(|key| (key, failing(500))));
 }
 
 #[test]
@@ -88,7 +84,7 @@ fn nobody_waits_while_the_probes_hang() {
     for key in (1..4).cycle().take(LEASE.0 as usize) {
         match node.read_in(&db, key) {
             Ok(_) => probes += 1,
-            Err(hindrance) => assert!(matches!(hindrance, Some(Hindrance::Failing { .. })), "{hindrance:?}"),
+            Err(answer) => assert_eq!(answer.status, Status::Failed),
         }
         node.pass(1);
     }

@@ -7,8 +7,8 @@ fn a_key_has_one_running_lease_and_the_others_pause_no_longer_than_it() {
     let mut node = Node::new();
     node.read(1).unwrap();
     for left in (1..=LEASE.0).rev() {
-        let Err(Some(hindrance @ Hindrance::Loading { until, .. })) = node.read(1) else { panic!("{left}") };
-        assert!(until == START + LEASE && (1..=left.min(100)).contains(&hindrance.pause().0));
+        let answer = node.read(1).unwrap_err();
+        assert!(answer.status == Status::Wait && (1..=left.min(100)).contains(&answer.ms.0));
         node.pass(1);
     }
     assert!(node.read(1).is_ok());
@@ -29,12 +29,12 @@ fn a_lease_outlasts_any_number_of_successors_in_bounded_memory() {
     let mut node = Node::new();
     let mut abandon = || (node.read(1).unwrap(), node.pass(LEASE.0)).0;
     let leases: Vec<_> = (0..1_000).map(|_| abandon()).collect();
-    assert!(node.entry(1).heap_bytes() < 1_024);
+    assert!(node.keys[&1].0.bytes() < 1_024);
     for filled in [0, 500, 990, 999] {
         assert!(node.fill(1, leases[filled]));
         assert!(leases[..=filled].iter().all(|lease| !node.fill(1, *lease)));
     }
-    assert_eq!(node.entry(1).heap_bytes(), b"row".len());
+    assert_eq!(node.keys[&1].0.bytes(), 24 + b"row".len());
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn full_memory_grants_nothing_and_has_nobody_wait() {
     let mut node = Node::new();
     node.read(1).unwrap();
     node.memory_full = true;
-    assert_eq!([node.read(1), node.read(2)], [Err(Some(Hindrance::MemoryFull)); 2]);
+    assert_eq!([node.read(1), node.read(2)], [Err(Answer::bare(Status::NoMemory, Millis::ZERO)); 2]);
 }
 
 /// A lease as the model sees it.
@@ -85,7 +85,7 @@ fn no_old_value_comes_back() {
         let (mut node, mut loaders) = (Node::new(), Vec::<Loader>::new());
         let (mut version, mut value_end) = (0_u64, Instant::PAST);
         let void_all = |loaders: &mut [Loader]| loaders.iter_mut().for_each(|loader| loader.is_void = true);
-        node.lease_length = Millis(100);
+        let mut last_lease = 0;
         // In some runs invalidations and fills are rare, so that many leases pile up.
         let choices = if seed % 3 == 0 { 400 } else { 16 };
         for step in 0..600 {
@@ -95,7 +95,7 @@ fn no_old_value_comes_back() {
                     version += 1;
                     void_all(&mut loaders);
                     match rng.random_range(0..3) {
-                        0 => drop(node.keys.remove(&1)),
+                        0 => node.remove(1),
                         1 => node.mark_stale(1),
                         _ => {
                             node.set(1, &version.to_be_bytes(), written);
@@ -110,7 +110,7 @@ fn no_old_value_comes_back() {
                 2..=5 if !loaders.is_empty() => {
                     let ended = loaders.remove(rng.random_range(0..loaders.len()));
                     if rng.random_ratio(1, 3) {
-                        let counts = !ended.is_void && ended.lease == node.last_lease;
+                        let counts = !ended.is_void && ended.lease == last_lease;
                         assert_eq!(node.fail(1, ended.lease, rng.random_range(0..2) * 50), counts);
                         continue;
                     }
@@ -127,7 +127,9 @@ fn no_old_value_comes_back() {
                 6 => node.pass(rng.random_range(0..45_000)),
                 choice if choice % 2 == 0 => node.pass(rng.random_range(0..150)),
                 _ => {
-                    if let Ok(lease) = node.bid(1, rng.random(), None, Ticket::LAST) {
+                    let reading = if rng.random() { Reading::Due } else { Reading::Plain };
+                    if let Ok(lease) = node.ask(1, &lasting(100), reading) {
+                        last_lease = lease;
                         assert!(loaders.iter().all(|other| other.is_void || other.until <= node.now));
                         loaders.push(Loader {
                             lease,
@@ -143,10 +145,10 @@ fn no_old_value_comes_back() {
                 assert!(loaders.iter().all(|loader| loader.is_void || had_its_time(loader)), "seed {seed}");
                 void_all(&mut loaders);
             }
-            if let View::Fresh { value, .. } = node.view(1) {
-                assert_eq!(value, version.to_be_bytes(), "seed {seed}, step {step}");
+            if let View::Fresh { .. } = node.view(1) {
+                assert_eq!(node.value(1), version.to_be_bytes(), "seed {seed}, step {step}");
             }
-            assert!(node.view(1).value().is_none() || node.now < value_end, "seed {seed}, step {step}");
+            assert!(node.view(1) == View::Miss || node.now < value_end, "seed {seed}, step {step}");
         }
     }
     assert!(endings.iter().all(|count| *count > 1_000), "{endings:?}");

@@ -1,0 +1,171 @@
+//! What the host keeps around the cache's steps: a keyspace, parked readers, timers, and a replica that must equal
+//! the keyspace after every step. It decides nothing.
+
+use std::collections::BTreeMap;
+
+use crate::domain::cache::*;
+use crate::domain::journal;
+use crate::domain::key::KeyId;
+use crate::domain::queue::{Queue, Ticket};
+use crate::domain::sequence::Sequence;
+use crate::domain::time::{Instant, Millis};
+
+pub const START: Instant = Instant(1_800_000_000_000);
+
+pub struct Reader {
+    pub id: usize,
+    pub request: Request,
+}
+
+impl AsRef<Request> for Reader {
+    fn as_ref(&self) -> &Request {
+        &self.request
+    }
+}
+
+/// An answer, with the value that went with it.
+pub type Reply = (Answer, Option<Vec<u8>>);
+
+#[derive(Default)]
+struct Line {
+    queue: Queue<Reader>,
+    visit_at: Instant,
+}
+
+#[derive(Default)]
+pub struct Node {
+    pub now: Instant,
+    pub term: u64,
+    pub memory_full: bool,
+    /// Each entry with its key's expiry.
+    pub keys: BTreeMap<u32, (Packed, Instant)>,
+    pub cache: Cache,
+    /// What the parked readers have been told, each by its id.
+    pub answered: Vec<(usize, Reply)>,
+    replica: BTreeMap<u32, Packed>,
+    lines: BTreeMap<u32, Line>,
+    leases: Sequence,
+    last_ticket: u64,
+}
+
+pub fn id(key: u32) -> KeyId {
+    KeyId::new(0, &key.to_be_bytes())
+}
+
+fn key_of(id: &KeyId) -> u32 {
+    u32::from_be_bytes(id.name[..].try_into().unwrap())
+}
+
+impl Node {
+    pub fn new() -> Self {
+        Self { now: START, term: 1, ..Self::default() }
+    }
+
+    pub fn step<T>(&mut self, key: u32, act: impl FnOnce(&mut Step<Reader>) -> T) -> T {
+        let (stored, mut line) = (self.keys.remove(&key), self.lines.remove(&key).unwrap_or_default());
+        let exists = stored.is_some();
+        let (mut packed, mut expiry) = stored.unwrap_or((Packed::default(), Instant::NEVER));
+        let Self { now, term, memory_full, .. } = *self;
+        let found = Found { key: &id(key), exists, expiry, frequency: None, memory_full, term, now };
+        let mut step = Step::begin(found, &mut packed, &mut line.queue, &mut self.cache, &mut self.leases);
+        let (result, outcome) = (act(&mut step), step.finish());
+
+        let answers = outcome.answers.into_iter();
+        self.answered.extend(answers.map(|(reader, answer)| (reader.id, reply(answer, &packed))));
+        if !line.queue.is_empty() {
+            self.lines.insert(key, Line { visit_at: outcome.visit_at, ..line });
+        }
+        match outcome.write {
+            Some(Write { changed: Changed::Removed, .. }) => drop(self.replica.remove(&key)),
+            Some(write) => {
+                let is_new = !exists || write.changed == Changed::Value;
+                let bytes = if is_new { packed.value() } else { &[] };
+                journal::follow(self.replica.entry(key).or_default(), &packed.record(is_new), bytes).unwrap();
+                expiry = write.expiry;
+            }
+            None => {}
+        }
+        if let Some(copy) = self.replica.get(&key) {
+            assert_eq!(journal::stored(copy), journal::stored(&packed), "the replica differs");
+            self.keys.insert(key, (packed, expiry));
+        }
+        self.take_woken();
+        result
+    }
+
+    /// CACHE.GETOREXPIRE. With `park_as`, a reader that has to wait is parked, and gets a ticket to leave by.
+    pub fn call(
+        &mut self,
+        key: u32,
+        request: &Request,
+        reading: Reading,
+        park_as: Option<usize>,
+    ) -> Result<Reply, Ticket> {
+        self.last_ticket += 1;
+        let ticket = Ticket(self.last_ticket);
+        let answer = self.step(key, |step| match (step.read(request, reading), park_as) {
+            (Answer { status: Status::Wait, .. }, Some(id)) => {
+                step.park(ticket, Reader { id, request: request.clone() });
+                Err(ticket)
+            }
+            (answer, _) => Ok(answer),
+        })?;
+        Ok(reply(answer, self.keys.get(&key).map_or(&Packed::default(), |(packed, _)| packed)))
+    }
+
+    /// A parked reader gives up or is gone.
+    pub fn leave(&mut self, key: u32, ticket: Ticket) {
+        self.lines.get_mut(&key).unwrap().queue.remove(ticket).unwrap();
+        self.visit_soon(key);
+    }
+
+    /// DEL, expiry or eviction.
+    pub fn remove(&mut self, key: u32) {
+        self.keys.remove(&key);
+        self.replica.remove(&key);
+        self.visit_soon(key);
+    }
+
+    pub fn flush(&mut self) {
+        (self.keys, self.replica) = Default::default();
+        self.lines.values_mut().for_each(|line| line.visit_at = self.now);
+    }
+
+    /// Lets time pass, with every timer going off when it is due.
+    pub fn pass(&mut self, ms: u64) {
+        let until = self.now + Millis(ms);
+        loop {
+            let line = self.lines.iter().map(|(key, line)| (line.visit_at, *key)).min();
+            let next = line.map_or(Instant::NEVER, |(at, _)| at).min(self.cache.groups.next_deadline());
+            self.move_clock(next.min(until));
+            match line {
+                _ if next > until => return,
+                Some((at, key)) if at == next => self.step(key, |_| ()),
+                _ => {
+                    self.cache.groups.advance(self.now);
+                    self.take_woken();
+                }
+            }
+        }
+    }
+
+    fn move_clock(&mut self, to: Instant) {
+        if to > self.now {
+            self.now = to;
+            let expired = self.keys.iter().filter(|(_, (_, expiry))| *expiry < to).map(|(key, _)| *key);
+            expired.collect::<Vec<_>>().into_iter().for_each(|key| self.remove(key));
+        }
+    }
+
+    fn take_woken(&mut self) {
+        self.cache.groups.take_woken().iter().for_each(|id| self.visit_soon(key_of(id)));
+    }
+
+    fn visit_soon(&mut self, key: u32) {
+        self.lines.entry(key).and_modify(|line| line.visit_at = line.visit_at.min(self.now));
+    }
+}
+
+fn reply(answer: Answer, packed: &Packed) -> Reply {
+    (answer, answer.has_value().then(|| packed.value().to_vec()))
+}
