@@ -1,5 +1,6 @@
 # `make run` starts a server with the module, `make test` runs the tests, and `make help` lists the rest.
 # CACHEWALL_SERVER=path picks the server binary for any of them.
+# SETUP=production gives the servers of `make test` I/O threads and an AOF; `make soak` has them unless SETUP=default.
 
 PORT ?= 6379
 PREFIX ?= /usr/local
@@ -23,8 +24,8 @@ build: ## Build the module, first installing what is missing
 run: build ## Start a throwaway server with the module (PORT=6379)
 	@$(WITH_SERVER) PORT="$(PORT)" scripts/run
 
-test: build ## Run the tests (ARGS=name runs some)
-	$(WITH_SERVER) cargo test --locked -- $(ARGS)
+test: build ## Run the tests (ARGS=name runs some, SETUP=production adds I/O threads and an AOF)
+	$(WITH_SERVER) CACHEWALL_SETUP="$(or $(SETUP),$(CACHEWALL_SETUP))" cargo test --locked -- $(ARGS)
 
 lint: ## Check formatting and lints
 	cargo fmt --all --check
@@ -40,8 +41,9 @@ examples: build ## Lint and test the client examples (needs Python 3.11 and Node
 bench: build ## Measure speed beside the Lua recipes and peer modules (ARGS=--help)
 	$(WITH_SERVER) cargo run --release --locked -p cachewall-bench -- $(ARGS)
 
-soak: build ## Run mixed load with crashes, failovers and slot moves (CACHEWALL_SOAK_SECONDS=600)
-	$(WITH_SERVER) cargo test --locked --test server soak::at_length -- --ignored --nocapture
+soak: build ## Run mixed load with crashes, partitions and slot moves (CACHEWALL_SOAK_SECONDS=600, CACHEWALL_SOAK_MEMORY=full)
+	$(WITH_SERVER) CACHEWALL_SETUP="$(or $(SETUP),$(CACHEWALL_SETUP),production)" \
+		cargo test --locked --test server soak::at_length -- --ignored --nocapture
 
 fuzz: ## Fuzz the decoders and the argument parser (ARGS=seconds for each)
 	@scripts/setup >/dev/null

@@ -35,7 +35,7 @@ fn under_writes<T>(server: &Server, change: impl FnOnce() -> T) -> T {
 #[test]
 fn the_first_replica_misses_no_write() {
     for sync in ["repl-diskless-sync yes", "repl-diskless-sync no"] {
-        let server = Server::with(&["hz 1", sync]);
+        let server = Server::with(&["appendonly no", "hz 1", sync]);
         let replica = under_writes(&server, || server.replica(&[]));
         replica.catch_up_with(&server);
         assert_eq!(replica.digest(), server.digest(), "{sync}");
@@ -44,7 +44,7 @@ fn the_first_replica_misses_no_write() {
 
 #[test]
 fn an_aof_that_is_switched_on_misses_no_write() {
-    let mut server = Server::with(&["hz 1", "appendfsync no"]);
+    let mut server = Server::with(&["appendonly no", "hz 1", "appendfsync no"]);
     under_writes(&server, || {
         server.client().ok("CONFIG SET appendonly yes");
         server.rewrite_aof();
@@ -57,7 +57,7 @@ fn an_aof_that_is_switched_on_misses_no_write() {
 
 #[test]
 fn a_write_that_nobody_hears_still_counts_toward_the_next_save() {
-    let server = Server::start();
+    let server = Server::with(&["appendonly no"]);
     let mut client = server.client();
     for write in writes(0).into_iter().chain(["LOCK.RELEASE lock:0 token".into()]) {
         client.ok("SAVE");

@@ -1,7 +1,8 @@
 //! Tests against real servers on loopback, each test with its own.
 //!
 //! `CACHEWALL_SERVER` names the server binary (default: `redis-server` on the PATH), and `CACHEWALL_MODULE`
-//! the module (default: the one that Cargo built with these tests).
+//! the module (default: the one that Cargo built with these tests). `CACHEWALL_SETUP=production` gives every
+//! server I/O threads and an AOF.
 
 mod audience;
 mod bad_input;
@@ -10,6 +11,7 @@ mod cluster;
 mod command_table;
 mod failover;
 mod filter;
+mod io_threads;
 mod latch;
 mod lock;
 mod manual;

@@ -200,7 +200,8 @@ fn every_kind_of_full_sync_gives_the_data_back() {
     let expected = primary.contents();
     for (diskless, load) in [("no", "disabled"), ("yes", "on-empty-db"), ("yes", "swapdb")] {
         primary.client().ok(["CONFIG", "SET", "repl-diskless-sync", diskless]);
-        let replica = primary.replica(&[&format!("repl-diskless-load {load}")]);
+        // With an AOF, Valkey makes the snapshot its base, and leaves no file to tell the kind of load by.
+        let replica = primary.replica(&["appendonly no", &format!("repl-diskless-load {load}")]);
         replica.contents().assert_same_as(&expected, load);
         assert_eq!(replica.folder().join("dump.rdb").exists(), load == "disabled", "{}", replica.log());
         replica.promote(&primary);

@@ -92,7 +92,7 @@ fn wait_after_a_hand_off_covers_the_grant() {
 
 #[test]
 fn fences_rise_after_a_restart_that_kept_nothing() {
-    let mut server = Server::start();
+    let mut server = Server::with(&["appendonly no"]);
     let before = server.client().call("LOCK.ACQUIRE l a 600000").int();
     server.restart();
     assert!(server.client().call("LOCK.ACQUIRE l b 600000").int() > before);
@@ -100,7 +100,7 @@ fn fences_rise_after_a_restart_that_kept_nothing() {
 
 #[test]
 fn fences_pass_one_from_a_primary_whose_clock_was_ahead() {
-    let mut server = Server::start();
+    let mut server = Server::with(&["appendonly no"]);
     let replica = server.replica(&[]);
     let mut client = server.client();
     let tomorrow = client.now() as u64 + 86_400_000;

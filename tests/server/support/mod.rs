@@ -7,6 +7,7 @@ mod reply;
 mod scene;
 mod sentinel;
 mod server;
+mod setup;
 mod specimens;
 mod stored;
 
@@ -19,6 +20,7 @@ pub use reply::{Read, Reply};
 pub use scene::Scene;
 pub use sentinel::Sentinel;
 pub use server::{Server, free_port, module_path, server_binary};
+pub use setup::Setup;
 pub use specimens::SPECIMENS;
 pub use stored::parse_calls;
 

@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 
 use tempfile::TempDir;
 
-use super::{Client, Reply, wait_for, wait_until};
+use super::{Client, Reply, Setup, wait_for, wait_until};
 
 pub fn server_binary() -> PathBuf {
     std::env::var_os("CACHEWALL_SERVER").map_or("redis-server".into(), PathBuf::from)
@@ -65,8 +65,8 @@ impl Server {
                 "enable-module-command yes",
                 "repl-diskless-sync-delay 0",
             ];
-            std::fs::write(folder.path().join("server.conf"), [&base, config].concat().join("\n") + "\n")
-                .unwrap();
+            let lines = [&base[..], &Setup::of_this_run().config(), config].concat();
+            std::fs::write(folder.path().join("server.conf"), lines.join("\n") + "\n").unwrap();
             let mut server = Self { port, process: spawn(folder.path()), folder };
             match server.await_start(0) {
                 Ok(()) => return Ok(server),
