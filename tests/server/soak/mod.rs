@@ -2,6 +2,7 @@
 //! history must keep the promises of docs/guarantees.md, and memory must have stayed flat.
 
 mod faults;
+mod filler;
 mod history;
 mod router;
 mod work;
@@ -10,8 +11,8 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use crate::support::{Client, Cluster, wait_until};
-use faults::{SPARED, Troubles};
+use crate::support::{Client, Cluster, Setup, wait_until};
+use faults::{NODE_TIMEOUT, SPARED, Troubles};
 use history::History;
 use work::{Shared, Worker};
 
@@ -21,9 +22,21 @@ const WARM_UP: Duration = Duration::from_secs(70);
 /// Slots move in and out, and the server does not account for all of its buffers.
 const MEMORY_SLACK: i64 = 128 << 10;
 
+#[derive(Clone, Copy, PartialEq)]
+enum Memory {
+    Ample,
+    /// At `maxmemory`, with constant eviction.
+    Full,
+}
+
 #[test]
 fn briefly() {
-    soak(Duration::ZERO, Duration::from_millis(200));
+    soak(Duration::ZERO, Duration::from_millis(200), Memory::Ample);
+}
+
+#[test]
+fn briefly_at_maxmemory() {
+    soak(Duration::ZERO, Duration::from_millis(200), Memory::Full);
 }
 
 #[test]
@@ -31,28 +44,42 @@ fn briefly() {
 fn at_length() {
     let seconds = std::env::var("CACHEWALL_SOAK_SECONDS").map_or(Ok(600), |seconds| seconds.parse());
     let length = Duration::from_secs(seconds.expect("CACHEWALL_SOAK_SECONDS is a whole number"));
-    soak(length, Duration::from_secs(3));
+    let memory = match std::env::var("CACHEWALL_SOAK_MEMORY").unwrap_or_default().as_str() {
+        "" | "ample" => Memory::Ample,
+        "full" => Memory::Full,
+        other => panic!("CACHEWALL_SOAK_MEMORY is ample or full, not {other}"),
+    };
+    soak(length, Duration::from_secs(3), memory);
 }
 
 /// Goes on for `length`, and until each kind of fault has struck, with `calm` between two faults.
-fn soak(length: Duration, calm: Duration) {
+fn soak(length: Duration, calm: Duration, memory: Memory) {
     // Without fsync the AOF is still written before each reply, which is all that kill -9 can tell.
-    let config = ["appendonly yes", "appendfsync no", "cluster-node-timeout 10000", "latency-tracking no"];
-    let mut cluster = Cluster::with(&[0, 1, 2], &config);
-    let shared = &Shared::new(&cluster);
-    let (start, mut memory, mut struck) = (Instant::now(), Vec::new(), BTreeMap::<_, usize>::new());
+    let mut config = vec!["appendonly yes", "appendfsync no", NODE_TIMEOUT, "latency-tracking no"];
+    if memory == Memory::Full {
+        config.extend(filler::CONFIG);
+    }
+    let mut cluster = Cluster::behind_proxies(&[0, 1, 2], &config);
+    let shared = &Shared::new(&cluster, memory);
+    let (start, mut samples, mut struck) = (Instant::now(), Vec::new(), BTreeMap::<_, usize>::new());
 
     let history: History = std::thread::scope(|scope| {
         let workers: Vec<_> =
             (0..work::WORKERS).map(|id| scope.spawn(move || Worker::run(id, shared))).collect();
+        if memory == Memory::Full {
+            scope.spawn(|| filler::fill(shared));
+        }
         let troublemaker = scope.spawn(|| {
-            let mut troubles = Troubles::new(&cluster);
+            if memory == Memory::Full {
+                filler::await_eviction(&cluster);
+            }
+            let mut troubles = Troubles::new(&cluster, memory);
             while (start.elapsed() < length || !troubles.has_tried_all()) && !shared.is_over.load(SeqCst) {
                 std::thread::sleep(calm);
                 if start.elapsed() > WARM_UP {
-                    memory.push(SPARED.map(|node| lasting_memory(&mut cluster.client(node))));
+                    samples.push(SPARED.map(|node| lasting_memory(&mut cluster.client(node))));
                 }
-                *struck.entry(troubles.strike(&mut cluster)).or_default() += 1;
+                *struck.entry(troubles.strike(&mut cluster, shared)).or_default() += 1;
             }
             std::thread::sleep(calm);
         });
@@ -71,7 +98,21 @@ fn soak(length: Duration, calm: Duration) {
     println!("{history}");
     history.assert_promises_kept();
     assert_at_rest(&cluster);
-    assert_flat(&memory);
+    // Redis 7.0 has no setting that keeps its threads at work.
+    if Setup::of_this_run() != Setup::Default && !cluster.nodes[0].is_redis_7_0() {
+        assert_happened(&cluster, "io_threaded_reads_processed");
+    }
+    match memory {
+        Memory::Ample => assert_flat(&samples),
+        Memory::Full => assert_happened(&cluster, "evicted_keys"),
+    }
+}
+
+/// Makes sure that the run met what it was set up to meet.
+fn assert_happened(cluster: &Cluster, statistic: &str) {
+    let count: i64 = cluster.nodes.iter().map(|node| node.client().statistic(statistic)).sum();
+    println!("{statistic}: {count} since the nodes last started");
+    assert!(count > 0, "no {statistic}");
 }
 
 fn assert_at_rest(cluster: &Cluster) {

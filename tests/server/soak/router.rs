@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::sync::atomic::Ordering::Relaxed;
+use std::fmt::Debug;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
+use super::Memory;
 use super::work::Shared;
-use crate::support::{Client, PATIENCE, Reply};
+use crate::support::{Client, PATIENCE, Reply, Words};
 
 pub struct Router<'a> {
     shared: &'a Shared,
@@ -23,6 +25,8 @@ pub struct Outcome {
     pub answered: Instant,
     /// An earlier try lost its connection, so it may have taken effect.
     pub was_repeated: bool,
+    /// It came from a primary that was cut off, and that another may already have replaced.
+    pub is_cut_off: bool,
 }
 
 impl<'a> Router<'a> {
@@ -31,39 +35,47 @@ impl<'a> Router<'a> {
     }
 
     /// Tries until a node answers. An error that no fault explains fails the run.
-    pub fn call(&mut self, tag: &'static str, command: &str) -> Outcome {
+    pub fn call(&mut self, tag: &'static str, command: impl Words + Copy + Debug) -> Outcome {
         let (asked, mut was_repeated, mut is_asking) = (Instant::now(), false, false);
         let mut port = *self.homes.get(tag).unwrap_or(&self.last_port);
         loop {
-            assert!(asked.elapsed() < PATIENCE, "no node answers {command}");
+            assert!(asked.elapsed() < PATIENCE, "no node answers {command:?}");
             if std::mem::take(&mut is_asking) {
                 self.exchange(port, "ASKING");
             }
+            let was_cut_off = self.shared.cut_off_port.load(SeqCst) == port;
             let error = match self.exchange(port, command) {
                 Some(Reply::Error(error)) => error,
-                Some(reply) => return Outcome { reply, asked, answered: Instant::now(), was_repeated },
+                Some(reply) => {
+                    let is_cut_off = was_cut_off || self.shared.cut_off_port.load(SeqCst) == port;
+                    return Outcome { reply, asked, answered: Instant::now(), was_repeated, is_cut_off };
+                }
                 None => "LOST".into(),
             };
             match error.split([' ', ':']).collect::<Vec<_>>()[..] {
                 ["MOVED", .., home] => {
-                    port = home.parse().unwrap();
+                    port = self.shared.behind(home);
                     self.homes.insert(tag, port);
                 }
-                ["ASK", .., host] => (port, is_asking) = (host.parse().unwrap(), true),
+                ["ASK", .., host] => (port, is_asking) = (self.shared.behind(host), true),
                 [code @ ("LOST" | "UNBLOCKED" | "CLUSTERDOWN" | "LOADING" | "TRYAGAIN"), ..] => {
                     was_repeated |= code == "LOST";
                     let ports = &self.shared.ports;
                     port = ports[(ports.iter().position(|known| *known == port).unwrap() + 1) % ports.len()];
                     std::thread::sleep(Duration::from_millis(10));
                 }
-                _ => panic!("{command}: {error}"),
+                // The server can fail to evict for a moment, as in an atomic slot move.
+                ["OOM", ..] if self.shared.memory == Memory::Full && may_need_memory(&command) => {
+                    std::thread::sleep(Duration::from_millis(10));
+                }
+                _ => panic!("{command:?}: {error}"),
             }
         }
     }
 
     /// Whether the replica has the last call's write.
     pub fn confirm(&mut self) -> bool {
-        self.exchange(self.last_port, "WAIT 1 20") == Some(Reply::Int(1))
+        self.exchange(self.last_port, "WAIT 1 100") == Some(Reply::Int(1))
     }
 
     /// As a client that crashes.
@@ -71,7 +83,7 @@ impl<'a> Router<'a> {
         self.connections.remove(&self.last_port);
     }
 
-    fn exchange(&mut self, port: u16, command: &str) -> Option<Reply> {
+    fn exchange(&mut self, port: u16, command: impl Words) -> Option<Reply> {
         self.last_port = port;
         let client = match self.connections.entry(port) {
             Entry::Occupied(known) => known.into_mut(),
@@ -84,4 +96,9 @@ impl<'a> Router<'a> {
         }
         reply
     }
+}
+
+fn may_need_memory(command: &impl Words) -> bool {
+    let always_work = ["LOCK.RELEASE", "CACHE.FILL", "CACHE.FAIL", "CACHE.MARKSTALE"];
+    !always_work.map(str::as_bytes).contains(&command.words()[0])
 }

@@ -1,12 +1,13 @@
 //! The clients. Some keys are contended for the whole run; others are used once, so that a leak per key shows.
 
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU16, AtomicU64};
 use std::time::{Duration, Instant};
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
+use super::Memory;
 use super::history::{Grant, History, Hold, Invalidation, Lease, Mode, Served};
 use super::router::{Outcome, Router};
 use crate::support::{Cluster, Reply};
@@ -16,12 +17,28 @@ pub const WORKERS: usize = 12;
 /// One on each shard, at first. Each has one lock, one semaphore and one row.
 pub const TAGS: [&str; 3] = ["{b}", "{c}", "{a}"];
 
-const FILTERS: [&str; 3] = ["BF", "CF", "CBF"];
+/// Each kind, and its arguments to RESERVE.
+const FILTERS: [(&str, &str); 3] = [("BF", "0.001 1000"), ("CF", "1000"), ("CBF", "0.001 1000")];
 const IDS: u32 = 200;
 const LEASE_MS: u64 = 200;
 
+/// Asks for an id, after building the filter again if it was evicted. Nothing is evicted within a script.
+const REBUILD_AND_ASK: &str = "
+    local key, kind, size, ids, id = KEYS[1], unpack(ARGV)
+    if redis.call('EXISTS', key) == 0 then
+        local words = {}
+        for word in size:gmatch('%S+') do table.insert(words, word) end
+        redis.call('CW.' .. kind .. '.RESERVE', key, unpack(words))
+        for each = 0, ids - 1 do redis.call('CW.' .. kind .. '.ADD', key, each) end
+    end
+    return redis.call('CW.' .. kind .. '.EXISTS', key, id)";
+
 pub struct Shared {
     pub ports: Vec<u16>,
+    announced_ports: Vec<u16>,
+    /// Of the node that is cut off, or 0.
+    pub cut_off_port: AtomicU16,
+    pub memory: Memory,
     pub is_over: AtomicBool,
     pub commands: AtomicU64,
     /// The database: the version of each tag's row.
@@ -29,17 +46,31 @@ pub struct Shared {
 }
 
 impl Shared {
-    pub fn new(cluster: &Cluster) -> Self {
+    pub fn new(cluster: &Cluster, memory: Memory) -> Self {
         for tag in TAGS {
             let mut client = cluster.client(cluster.owner(tag));
-            for (kind, size) in FILTERS.into_iter().zip(["0.001 1000", "1000", "0.001 1000"]) {
+            for (kind, size) in FILTERS {
                 client.ok(format!("CW.{kind}.RESERVE {tag}{kind} {size}"));
                 client.pipeline((0..IDS).map(|id| format!("CW.{kind}.ADD {tag}{kind} {id}")));
             }
             assert_eq!(client.call("WAIT 1 0"), 1);
         }
-        let ports = cluster.nodes.iter().map(|node| node.port).collect();
-        Self { ports, is_over: false.into(), commands: 0.into(), rows: Default::default() }
+        Self {
+            ports: cluster.nodes.iter().map(|node| node.port).collect(),
+            announced_ports: (0..cluster.nodes.len()).map(|node| cluster.announced_port(node)).collect(),
+            cut_off_port: 0.into(),
+            memory,
+            is_over: false.into(),
+            commands: 0.into(),
+            rows: Default::default(),
+        }
+    }
+
+    /// The node's own port for one that a redirect names. Clients go round the proxies, so that they still
+    /// reach a primary that is cut off from the other nodes.
+    pub fn behind(&self, announced: &str) -> u16 {
+        let announced: u16 = announced.parse().unwrap();
+        self.ports[self.announced_ports.iter().position(|port| *port == announced).unwrap()]
     }
 }
 
@@ -77,7 +108,7 @@ impl<'a> Worker<'a> {
 
     /// `@` stands for the step's hash tag.
     fn call(&mut self, command: &str) -> Outcome {
-        self.router.call(TAGS[self.key], &command.replace('@', TAGS[self.key]))
+        self.router.call(TAGS[self.key], command.replace('@', TAGS[self.key]).as_str())
     }
 
     fn rest(&mut self, most_ms: u64) {
@@ -110,7 +141,10 @@ impl<'a> Worker<'a> {
             self.rest(most_ms);
             let released = self.call(&format!("LOCK.RELEASE @{name} {token}"));
             until = deadline.min(released.asked);
-            was_lost = released.reply == 0 && !released.was_repeated && released.answered < deadline;
+            was_lost = released.reply == 0
+                && !released.was_repeated
+                && !released.is_cut_off
+                && released.answered < deadline;
         }
         self.history.holds.push(Hold {
             grant: self.grant(fence, &taken),
@@ -124,7 +158,9 @@ impl<'a> Worker<'a> {
     fn read(&mut self) {
         let outcome = self.call(&format!("CACHE.GETOREXPIRE @row LEASE {LEASE_MS} MAXWAIT 100 GROUP db 2"));
         let read = outcome.reply.read();
-        if let (status, Some(value)) = read.shown() {
+        if let (status, Some(value)) = read.shown()
+            && !outcome.is_cut_off
+        {
             let (version, is_hit) = (value.parse().unwrap(), status == "hit");
             self.history.served.push(Served { key: self.key, version, is_hit, asked: outcome.asked });
         }
@@ -138,10 +174,13 @@ impl<'a> Worker<'a> {
             1 => _ = self.call(&format!("CACHE.FAIL @row {lease} BACKOFF 20")),
             _ => {
                 let filled = self.call(&format!("CACHE.FILL @row {lease} {version} 100 STALE 2000"));
-                sole_until = (filled.reply == 1).then(|| deadline.min(filled.asked));
+                sole_until = (filled.reply == 1 && !filled.is_cut_off).then(|| deadline.min(filled.asked));
             }
         }
-        self.history.leases.push(Lease { grant: self.grant(lease, &outcome), sole_until });
+        // One loader is a promise of one primary.
+        if !outcome.is_cut_off {
+            self.history.leases.push(Lease { grant: self.grant(lease, &outcome), sole_until });
+        }
     }
 
     fn update(&mut self) {
@@ -160,8 +199,16 @@ impl<'a> Worker<'a> {
     }
 
     fn ask_filter(&mut self) {
-        let (kind, id) = (FILTERS[self.rng.random_range(0..FILTERS.len())], self.rng.random_range(0..IDS));
-        assert_eq!(self.call(&format!("CW.{kind}.EXISTS @{kind} {id}")).reply, 1, "{kind} lost {id}");
+        let (kind, size) = FILTERS[self.rng.random_range(0..FILTERS.len())];
+        let (tag, id) = (TAGS[self.key], self.rng.random_range(0..IDS).to_string());
+        let found = match self.shared.memory {
+            Memory::Ample => self.call(&format!("CW.{kind}.EXISTS @{kind} {id}")),
+            Memory::Full => {
+                let (key, ids) = (format!("{tag}{kind}"), IDS.to_string());
+                self.router.call(tag, ["EVAL", REBUILD_AND_ASK, "1", &key, kind, size, &ids, &id])
+            }
+        };
+        assert_eq!(found.reply, 1, "{kind} lost {id}");
     }
 
     fn use_new_keys(&mut self) {

@@ -1,10 +1,11 @@
 //! A cluster of three shards, and the ways to move its slots and change its primaries.
 
+use std::net::TcpListener;
 use std::time::{Duration, Instant};
 
 use redis::cluster::{ClusterClientBuilder, ClusterConnection};
 
-use super::{Client, PATIENCE, Reply, Server, Words, free_port, wait_until};
+use super::{Client, Network, PATIENCE, Reply, Server, Words, free_port, wait_until};
 
 const SHARDS: usize = 3;
 const SLOTS: usize = 16_384;
@@ -12,7 +13,14 @@ const SLOTS: usize = 16_384;
 pub struct Cluster {
     /// At first the three primaries, and then any replicas.
     pub nodes: Vec<Server>,
-    bus_ports: Vec<u16>,
+    announced: Vec<Ports>,
+    network: Option<Network>,
+}
+
+/// Where the other nodes and redirects say that a node is.
+struct Ports {
+    data: u16,
+    bus: u16,
 }
 
 /// A slot on its way from one node to another. Nodes are named by their index.
@@ -30,14 +38,21 @@ impl Cluster {
 
     /// With a replica of each shard in `replicated`, and further lines of configuration for every node.
     pub fn with(replicated: &[usize], config: &[&str]) -> Self {
-        let bus_ports: Vec<_> = (0..SHARDS + replicated.len()).map(|_| free_port()).collect();
-        let start = |bus_port| {
-            let bus = format!("cluster-port {bus_port}");
-            Server::with(
-                &[&["cluster-enabled yes", &bus, "cluster-allow-replica-migration no"], config].concat(),
-            )
+        Self::form(replicated, config, None)
+    }
+
+    /// The same, but the nodes reach each other only through proxies. `client` still goes straight to a node.
+    pub fn behind_proxies(replicated: &[usize], config: &[&str]) -> Self {
+        Self::form(replicated, config, Some(Network::default()))
+    }
+
+    fn form(replicated: &[usize], config: &[&str], mut network: Option<Network>) -> Self {
+        let start = |node| match &mut network {
+            Some(network) => start_behind_proxies(network, node, config),
+            None => start_node(config),
         };
-        let cluster = Self { nodes: bus_ports.iter().map(start).collect(), bus_ports };
+        let (nodes, announced) = (0..SHARDS + replicated.len()).map(start).unzip();
+        let cluster = Self { nodes, announced, network };
         for shard in 0..SHARDS {
             let (first, next) = (shard * SLOTS / SHARDS, (shard + 1) * SLOTS / SHARDS);
             cluster.client(shard).ok(format!("CLUSTER SET-CONFIG-EPOCH {}", shard + 1));
@@ -57,6 +72,15 @@ impl Cluster {
 
     pub fn client(&self, node: usize) -> Client {
         self.nodes[node].client()
+    }
+
+    pub fn network(&self) -> &Network {
+        self.network.as_ref().expect("the cluster is behind proxies")
+    }
+
+    /// The port that redirects name, which is a proxy's if there are any.
+    pub fn announced_port(&self, node: usize) -> u16 {
+        self.announced[node].data
     }
 
     /// The `redis` crate's cluster client, which knows nothing of the module.
@@ -85,14 +109,14 @@ impl Cluster {
         let slot = self.slot(key);
         let port =
             self.slot_map(0).into_iter().find(|range| (range[0]..=range[1]).contains(&slot)).unwrap()[2];
-        self.nodes.iter().position(|node| i64::from(node.port) == port).unwrap()
+        self.node_at(port).unwrap()
     }
 
     /// The primary that a node follows, if it is a replica.
     pub fn primary_of(&self, node: usize) -> Option<usize> {
         let role = self.client(node).ok("ROLE");
         let port = (role.items()[0] == "slave").then(|| role.items()[2].int())?;
-        self.nodes.iter().position(|node| i64::from(node.port) == port)
+        self.node_at(port)
     }
 
     /// The move of a key's slot to the next of the first three nodes.
@@ -103,7 +127,7 @@ impl Cluster {
 
     /// What the source answers once the slot has moved.
     pub fn moved(&self, Move { slot, to, .. }: Move) -> Reply {
-        Reply::Error(format!("MOVED {slot} 127.0.0.1:{}", self.nodes[to].port))
+        Reply::Error(format!("MOVED {slot} 127.0.0.1:{}", self.announced_port(to)))
     }
 
     /// The classic way, key by key.
@@ -164,7 +188,7 @@ impl Cluster {
     }
 
     pub fn await_move(&self, Move { slot, from, to }: Move) {
-        let port = i64::from(self.nodes[to].port);
+        let port = i64::from(self.announced_port(to));
         let has_moved = |range: &[i64; 3]| (range[0]..=range[1]).contains(&slot) && range[2] == port;
         wait_until("the slot has moved", || self.slot_map(from).iter().any(has_moved));
         self.await_agreement();
@@ -206,8 +230,13 @@ impl Cluster {
     fn greet_all(&self, from: usize) {
         let mut client = self.client(from);
         for other in (0..self.nodes.len()).filter(|other| *other != from) {
-            client.ok(format!("CLUSTER MEET 127.0.0.1 {} {}", self.nodes[other].port, self.bus_ports[other]));
+            let Ports { data, bus } = self.announced[other];
+            client.ok(format!("CLUSTER MEET 127.0.0.1 {data} {bus}"));
         }
+    }
+
+    fn node_at(&self, port: i64) -> Option<usize> {
+        self.announced.iter().position(|ports| i64::from(ports.data) == port)
     }
 
     fn id(&self, node: usize) -> String {
@@ -220,6 +249,29 @@ impl Cluster {
         let range = |parts: &[Reply]| [parts[0].int(), parts[1].int(), parts[2].items()[1].int()];
         ranges.items().iter().map(|parts| range(parts.items())).collect()
     }
+}
+
+fn start_node(config: &[&str]) -> (Server, Ports) {
+    let bus = free_port();
+    let own = ["cluster-enabled yes", &format!("cluster-port {bus}"), "cluster-allow-replica-migration no"];
+    let server = Server::with(&[&own, config].concat());
+    let data = server.port;
+    (server, Ports { data, bus })
+}
+
+fn start_behind_proxies(network: &mut Network, node: usize, config: &[&str]) -> (Server, Ports) {
+    let [data, bus] = [(); 2].map(|()| TcpListener::bind(("127.0.0.1", 0)).unwrap());
+    let announced = Ports { data: data.local_addr().unwrap().port(), bus: bus.local_addr().unwrap().port() };
+    let own = [
+        "cluster-announce-ip 127.0.0.1",
+        &format!("cluster-announce-port {}", announced.data),
+        &format!("cluster-announce-bus-port {}", announced.bus),
+        &format!("bind-source-addr {}", Network::source_address(node)),
+    ];
+    let (server, real) = start_node(&[&own, config].concat());
+    network.forward(data, node, real.data);
+    network.forward(bus, node, real.bus);
+    (server, announced)
 }
 
 pub struct Routed(ClusterConnection);

@@ -3,6 +3,7 @@
 pub mod calls;
 mod client;
 mod cluster;
+mod network;
 mod reply;
 mod scene;
 mod sentinel;
@@ -16,6 +17,7 @@ use std::time::{Duration, Instant};
 pub use calls::Call;
 pub use client::{Client, Words};
 pub use cluster::{Cluster, Move, Routed};
+pub use network::Network;
 pub use reply::{Read, Reply};
 pub use scene::Scene;
 pub use sentinel::Sentinel;
