@@ -4,8 +4,8 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use super::Memory;
 use super::work::{Shared, TAGS};
+use super::{Memory, keeper};
 use crate::support::{Cluster, Move, Reply, Setup, wait_until};
 
 /// The first shard's nodes are never killed, so whatever they leak adds up.
@@ -30,6 +30,11 @@ pub enum Fault {
 }
 
 impl Fault {
+    /// A kept-alive hold must outlast such a fault. After the others it is promised one ttl at most.
+    fn keeps_connections(self) -> bool {
+        matches!(self, Self::ClassicMove | Self::AtomicMove | Self::PauseWrites)
+    }
+
     fn loses_a_primary(self) -> bool {
         matches!(self, Self::KillAndFailOver | Self::KillAndRestart | Self::Partition)
     }
@@ -68,6 +73,11 @@ impl Troubles {
         let (primary, replica) =
             pair(cluster, if fault.loses_a_primary() { 1 + round % 2 } else { round % 3 });
         keep_threads_awake(cluster, primary, "yes");
+        let severs = u64::from(!fault.keeps_connections());
+        shared.severed.fetch_add(severs, SeqCst);
+        if fault.keeps_connections() {
+            (0..TAGS.len()).for_each(|key| keeper::await_hold(shared, key));
+        }
         match fault {
             Fault::Failover => cluster.promote(replica, ""),
             Fault::ClassicMove => {
@@ -99,6 +109,7 @@ impl Troubles {
         for (primary, replica) in (0..3).map(|shard| pair(cluster, shard)) {
             cluster.nodes[replica].catch_up_with(&cluster.nodes[primary]);
         }
+        shared.severed.fetch_add(severs, SeqCst);
         keep_threads_awake(cluster, primary, "no");
         fault
     }

@@ -13,6 +13,8 @@ pub enum Mode {
     Read,
     /// Of the key's semaphore, which is apart from its lock.
     Permit,
+    /// Exclusive, on a third lock, whose holders rely on KEEPALIVE.
+    Kept,
 }
 
 impl Mode {
@@ -20,7 +22,7 @@ impl Mode {
 
     fn most_holders(self) -> usize {
         match self {
-            Self::Exclusive => 1,
+            Self::Exclusive | Self::Kept => 1,
             Self::Read => usize::MAX,
             Self::Permit => Self::PERMITS,
         }
@@ -84,9 +86,9 @@ impl History {
         let counts = [self.holds.len(), self.leases.len(), self.served.len(), self.invalidations.len()];
         assert!(!counts.contains(&0), "too little to check: {self}");
         for key in 0..TAGS.len() {
-            let holds = self.holds.iter().filter(|hold| hold.grant.key == key);
-            let (permits, locks): (Vec<Hold>, Vec<Hold>) = holds.partition(|hold| hold.mode == Mode::Permit);
-            for holds in [permits, locks] {
+            for modes in [&[Mode::Exclusive, Mode::Read][..], &[Mode::Permit], &[Mode::Kept]] {
+                let is_of_lock = |hold: &&Hold| hold.grant.key == key && modes.contains(&hold.mode);
+                let holds: Vec<_> = self.holds.iter().filter(is_of_lock).copied().collect();
                 assert_numbers_rise(holds.iter().map(|hold| hold.grant).collect());
                 assert_holders_fit(holds);
             }

@@ -4,6 +4,7 @@
 mod faults;
 mod filler;
 mod history;
+mod keeper;
 mod router;
 mod work;
 
@@ -64,8 +65,9 @@ fn soak(length: Duration, calm: Duration, memory: Memory) {
     let (start, mut samples, mut struck) = (Instant::now(), Vec::new(), BTreeMap::<_, usize>::new());
 
     let history: History = std::thread::scope(|scope| {
-        let workers: Vec<_> =
+        let mut workers: Vec<_> =
             (0..work::WORKERS).map(|id| scope.spawn(move || Worker::run(id, shared))).collect();
+        workers.extend((0..work::TAGS.len()).map(|key| scope.spawn(move || keeper::run(key, shared))));
         if memory == Memory::Full {
             scope.spawn(|| filler::fill(shared));
         }

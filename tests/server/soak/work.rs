@@ -38,6 +38,10 @@ pub struct Shared {
     announced_ports: Vec<u16>,
     /// Of the node that is cut off, or 0.
     pub cut_off_port: AtomicU16,
+    /// Rises before and after each fault that may close connections or change a primary, so it is odd during one.
+    pub severed: AtomicU64,
+    /// Whether each tag's keeper has a confirmed hold.
+    pub is_kept: [AtomicBool; TAGS.len()],
     pub memory: Memory,
     pub is_over: AtomicBool,
     pub commands: AtomicU64,
@@ -59,6 +63,8 @@ impl Shared {
             ports: cluster.nodes.iter().map(|node| node.port).collect(),
             announced_ports: (0..cluster.nodes.len()).map(|node| cluster.announced_port(node)).collect(),
             cut_off_port: 0.into(),
+            severed: 0.into(),
+            is_kept: Default::default(),
             memory,
             is_over: false.into(),
             commands: 0.into(),
@@ -124,6 +130,7 @@ impl<'a> Worker<'a> {
             Mode::Exclusive => ("lock", String::new()),
             Mode::Read => ("lock", "READ".into()),
             Mode::Permit => ("semaphore", format!("PERMITS {}", Mode::PERMITS)),
+            Mode::Kept => unreachable!("that lock is the keeper's"),
         };
         // Most ttls outlast a failover. A few holds are left to run out, which a timer has to notice.
         let (token, crashes) = (self.token.clone(), self.rng.random_ratio(1, 20));
