@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};
 
 use redis_module::raw::{
     self, RedisModuleIO, RedisModuleKeyOptCtx, RedisModuleString, RedisModuleTypeMethods,
@@ -64,16 +64,29 @@ pub struct Kind {
     /// For a journaled type: its tag, and how to apply one of its changes.
     pub(super) applier: Option<(u8, Applier)>,
     raw: AtomicPtr<raw::RedisModuleType>,
+    values: AtomicU64,
 }
 
 impl Kind {
     /// `name` has exactly nine characters and is stored with the data, as is `version`.
     pub const fn of<T: Value>(name: &'static CStr, version: u8) -> Self {
-        Self { name, version, methods: methods::<T>, applier: None, raw: AtomicPtr::new(null_mut()) }
+        Self {
+            name,
+            version,
+            methods: methods::<T>,
+            applier: None,
+            raw: AtomicPtr::new(null_mut()),
+            values: AtomicU64::new(0),
+        }
     }
 
     pub const fn journaled<T: Value + Journaled>(name: &'static CStr) -> Self {
         Self { applier: Some((T::TAG, apply::<T>)), ..Self::of::<T>(name, T::VERSION) }
+    }
+
+    /// How many the server has: under its keys, or waiting to be freed in the background.
+    pub fn values(&self) -> u64 {
+        self.values.load(Relaxed)
     }
 
     pub(super) fn raw(&self) -> *mut raw::RedisModuleType {
@@ -135,8 +148,10 @@ fn arrive<T: Value>(ctx: &Ctx, value: &mut T, db: Db, name: &Str, arrival: Arriv
     }
 }
 
-fn into_raw<T: Value>(value: Option<T>) -> *mut c_void {
-    value.map_or(null_mut(), layout::into_raw)
+/// Every value goes to the server this way, and comes back through `free`.
+pub(super) fn hand_over<T: Value>(value: T) -> *mut c_void {
+    T::kind().values.fetch_add(1, Relaxed);
+    layout::into_raw(value)
 }
 
 unsafe extern "C" fn load<T: Value>(io: *mut RedisModuleIO, version: c_int) -> *mut c_void {
@@ -169,7 +184,7 @@ unsafe extern "C" fn load<T: Value>(io: *mut RedisModuleIO, version: c_int) -> *
             loaded.ok()
         })
     };
-    into_raw(loaded.flatten())
+    loaded.flatten().map_or(null_mut(), hand_over)
 }
 
 // A panic in `save` or `rewrite` is left to abort, as a rule in the child process, since going on would
@@ -215,6 +230,7 @@ unsafe extern "C" fn memory<T: Value>(value: *const c_void) -> usize {
 }
 
 unsafe extern "C" fn free<T: Value>(value: *mut c_void) {
+    T::kind().values.fetch_sub(1, Relaxed);
     // SAFETY: the server frees a value once and is done with it.
     shielded(|| unsafe { layout::from_raw::<T>(value) }.freed());
 }
@@ -245,7 +261,7 @@ unsafe extern "C" fn copy<T: Value>(key: *mut RedisModuleKeyOptCtx, value: *cons
             Some(copy)
         })
     };
-    into_raw(copied.flatten())
+    copied.flatten().map_or(null_mut(), hand_over)
 }
 
 unsafe extern "C" fn defrag<T: Value>(

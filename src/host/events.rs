@@ -7,7 +7,7 @@ use redis_module::raw::{self, RedisModuleCtx, RedisModuleEvent, RedisModuleStrin
 
 use super::load::module;
 use super::timer::Timer;
-use super::{API_OK, Ctx, Error, Global, Result, Str, audience, connections, frequency, server};
+use super::{API_OK, Ctx, Error, Global, Result, Str, audience, connections, eviction, frequency, server};
 use crate::domain::key::Db;
 use crate::domain::time::Instant;
 
@@ -118,6 +118,7 @@ unsafe extern "C" fn on_event(
             (raw::REDISMODULE_EVENT_CONFIG, _) => {
                 server::MAXMEMORY.with(ctx, |known| *known = None);
                 frequency::warn_of_policy(ctx);
+                eviction::EVICTS_ANY_KEY.with(ctx, |known| *known = None);
             }
             _ => {}
         });

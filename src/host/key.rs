@@ -162,7 +162,7 @@ impl<'a> Key<'a> {
 
     fn put_raw<T: Value>(&mut self, value: T) -> *mut c_void {
         assert!(self.is_writable);
-        let value = layout::into_raw(value);
+        let value = super::data_type::hand_over(value);
         // SAFETY: the key is open to write, so the server takes the value, and keeps it until it is removed.
         unsafe { api!(RedisModule_ModuleTypeSetValue)(self.raw, T::kind().raw(), value) };
         value

@@ -170,7 +170,8 @@ impl<R: 'static> WaitingRoom<R> {
         })
     }
 
-    fn visit(&'static self, ctx: &Ctx, key: &KeyId) {
+    /// Has the key attended to at once. Only for timers.
+    pub fn visit(&'static self, ctx: &Ctx, key: &KeyId) {
         self.change_line(ctx, || key.clone(), |line| line.visit_at = Instant::NEVER);
         if ctx.select(key.db) {
             (self.attend)(ctx, &OwnedStr::new(&key.name));

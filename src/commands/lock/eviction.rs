@@ -4,34 +4,31 @@
 //! before the next command. When nothing but locks is left to evict, that would spin for ever, so they are
 //! then set aside in a table that the lock commands consult, until there is room or they end.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use super::SEEKERS;
+use super::{KIND, SEEKERS};
 use crate::counters::{LOCKS_RESTORED, LOCKS_SET_ASIDE};
 use crate::domain::key::{Db, KeyId};
-use crate::domain::lock::{Lock, Pressure};
+use crate::domain::lock::{Census, Fate, Lock, Memory, Pressure, SetAside};
 use crate::domain::time::{Instant, Millis};
-use crate::host::{Alarm, Ctx, Event, Global, OwnedStr, Str};
+use crate::host::{Alarm, Ctx, Event, Global, OwnedStr, Step, Str};
 
-/// The pressure is over after this long without the eviction of a lock.
-const CALM: Millis = Millis(1_000);
+/// How soon after a lock left its key the timer sees what has become of the pressure.
+const TIDY_AFTER: Millis = Millis(100);
 
-/// One timer looks after all the locks that are set aside. This is its pace, and the most that it brings back.
-const TIDY_EVERY: Millis = Millis(100);
-const TIDY_BATCH: usize = 1_000;
-
+/// The server does not say why a value is unlinked. But an eviction's event comes within the same step, while
+/// a command must end if a lock is deleted and something else under its name is evicted.
 struct Unlinked {
     key: KeyId,
     lock: Lock,
-    commands_before: Option<u64>,
+    step: Step,
 }
 
 struct Evictions {
     unlinked: Option<Unlinked>,
     pressure: Pressure,
-    calm_at: Instant,
     alarm: Alarm,
-    set_aside: BTreeMap<KeyId, Lock>,
+    set_aside: SetAside,
     /// Back under their keys, but the replicas have only heard of the DEL so far.
     unreplicated: BTreeSet<KeyId>,
 }
@@ -39,20 +36,22 @@ struct Evictions {
 static EVICTIONS: Global<Evictions> = Global::new(Evictions {
     unlinked: None,
     pressure: Pressure::new(),
-    calm_at: Instant::PAST,
     alarm: Alarm::new(),
-    set_aside: BTreeMap::new(),
+    set_aside: SetAside::new(),
     unreplicated: BTreeSet::new(),
 });
 
-/// The server does not say why a value is unlinked. But no command runs between an eviction and its event,
-/// while one must if a lock is deleted and something else under its name is evicted.
-fn commands_so_far(ctx: &Ctx) -> Option<u64> {
-    ctx.server_statistic(c"stats", c"total_commands_processed")
-}
-
 fn has_room(ctx: &Ctx) -> bool {
     ctx.memory_ratio() <= 1.0 || !ctx.may_evict()
+}
+
+fn census(ctx: &Ctx) -> Census {
+    Census { keys: ctx.keys_in_all_dbs(), locks: KIND.values() }
+}
+
+fn memory(ctx: &Ctx) -> Option<Memory> {
+    let limit_bytes = ctx.maxmemory().filter(|_| ctx.may_evict() && ctx.evicts_any_key())?;
+    Some(Memory { limit_bytes, ratio: ctx.memory_ratio(), has_other_keys: census(ctx).other_keys() > 0 })
 }
 
 /// Whether memory is full of locks. The server cannot tell, as it counts each one that it evicts as freed.
@@ -63,29 +62,25 @@ pub fn is_futile(ctx: &Ctx) -> bool {
 
 pub fn note_unlinked(ctx: &Ctx, db: Db, name: &Str, lock: &Lock) {
     if ctx.now() < lock.last_end() && ctx.may_evict() && ctx.is_primary() {
-        let (key, commands_before) = (KeyId::new(db, name.bytes()), commands_so_far(ctx));
+        let (key, step) = (KeyId::new(db, name.bytes()), ctx.running_step());
         EVICTIONS.with(ctx, |evictions| {
-            evictions.unlinked = Some(Unlinked { key, lock: lock.clone(), commands_before });
-            evictions.alarm.ring_by(ctx, ctx.now() + TIDY_EVERY, || tidy);
+            evictions.unlinked = Some(Unlinked { key, lock: lock.clone(), step });
+            evictions.alarm.ring_by(ctx, ctx.now() + TIDY_AFTER, || tidy);
         });
     }
 }
 
-/// Forgets what is over, and has the locks that are set aside attended to once there is room.
+/// Forgets what is over, and brings back some of the locks that are set aside once there is room.
 fn tidy(ctx: &Ctx) {
-    let (now, batch) = (ctx.now(), if has_room(ctx) { TIDY_BATCH } else { 0 });
-    let returning: Vec<_> = EVICTIONS.with(ctx, |evictions| {
+    let (now, has_room, memory) = (ctx.now(), has_room(ctx), memory(ctx));
+    let returning = EVICTIONS.with(ctx, |evictions| {
         evictions.unlinked = None;
-        evictions.set_aside.retain(|_, lock| lock.holders(now).next().is_some());
-        if evictions.calm_at <= now {
-            evictions.pressure.end_round();
-        }
-        if now < evictions.calm_at || !evictions.set_aside.is_empty() {
-            evictions.alarm.ring_by(ctx, now + TIDY_EVERY, || tidy);
-        }
-        evictions.set_aside.keys().take(batch).cloned().collect()
+        let (look_at, sweep) =
+            (evictions.pressure.pass_time(now, has_room), evictions.set_aside.sweep(now, memory));
+        evictions.alarm.ring_by(ctx, look_at.min(sweep.next_at), || tidy);
+        sweep.returning
     });
-    returning.iter().for_each(|key| SEEKERS.visit_by(ctx, key, Instant::PAST));
+    returning.iter().for_each(|key| SEEKERS.visit(ctx, key));
 }
 
 pub fn on_event(ctx: &Ctx, event: Event) {
@@ -98,48 +93,51 @@ pub fn on_event(ctx: &Ctx, event: Event) {
 }
 
 fn rekey(ctx: &Ctx, new_key: impl Fn(KeyId) -> Option<KeyId>) {
-    EVICTIONS.with(ctx, |Evictions { set_aside, unreplicated, .. }| {
-        *set_aside = std::mem::take(set_aside)
-            .into_iter()
-            .filter_map(|(key, lock)| Some((new_key(key)?, lock)))
-            .collect();
+    EVICTIONS.with(ctx, |Evictions { pressure, set_aside, unreplicated, .. }| {
+        pressure.end_round();
+        set_aside.rekey(&new_key);
         *unreplicated = std::mem::take(unreplicated).into_iter().filter_map(&new_key).collect();
     });
 }
 
 fn evicted(ctx: &Ctx, name: &Str) {
     let unlinked = EVICTIONS.with(ctx, |evictions| evictions.unlinked.take());
-    let is_this = |unlinked: &Unlinked| {
-        unlinked.key == ctx.key_id(name) && unlinked.commands_before == commands_so_far(ctx)
+    let is_this = |unlinked: &Unlinked| unlinked.key == ctx.key_id(name) && ctx.is_still_in(unlinked.step);
+    let Some(Unlinked { key, lock, .. }) = unlinked.filter(is_this) else {
+        return EVICTIONS.with(ctx, |evictions| evictions.pressure.other_key_evicted(|| has_room(ctx)));
     };
-    let Some(Unlinked { key, mut lock, .. }) = unlinked.filter(is_this) else {
-        return EVICTIONS.with(ctx, |evictions| evictions.pressure.relieve(|| has_room(ctx)));
-    };
-    let is_struck_out = EVICTIONS.with(ctx, |evictions| {
-        evictions.calm_at = ctx.now() + CALM;
-        evictions.pressure.strikes_out(&mut lock.strikes)
-    });
-    if is_struck_out {
+    if fate(ctx) == Fate::SetAside {
         LOCKS_SET_ASIDE.add_one();
-        EVICTIONS.with(ctx, |evictions| evictions.set_aside.insert(key, lock));
-        return;
+        return EVICTIONS.with(ctx, |evictions| evictions.set_aside.add(key, lock, ctx.now()));
     }
-    // It will have no TTL, so from now on it needs a timer.
-    SEEKERS.visit_by(ctx, &key, Instant::PAST);
     ctx.after_eviction(move |ctx, may_replicate| {
         let name = OwnedStr::new(&key.name);
         put_back(ctx, &name, lock);
         if may_replicate {
             reconcile(ctx, &name);
         }
+        // A timer tells the replicas if this could not, and ends a lock that has no TTL.
+        if !may_replicate || !ctx.evicts_any_key() {
+            SEEKERS.visit_by(ctx, &key, Instant::PAST);
+        }
     });
 }
 
+fn fate(ctx: &Ctx) -> Fate {
+    // The other policies pass over a lock that was put back.
+    if !ctx.evicts_any_key() {
+        return Fate::PutBack;
+    }
+    let (left, is_exact) = (census(ctx), || !ctx.is_freeing_in_background());
+    EVICTIONS.with(ctx, |evictions| evictions.pressure.lock_evicted(ctx.now(), left, is_exact))
+}
+
 fn put_back(ctx: &Ctx, name: &Str, mut lock: Lock) {
-    let mut key = ctx.write(name);
-    lock.pin();
-    key.insert(lock);
-    key.mark_hottest();
+    if !ctx.evicts_any_key() {
+        lock.pin();
+    }
+    let (mut key, expiry) = (ctx.write(name), lock.key_expiry());
+    key.undo_eviction(lock, expiry);
     LOCKS_RESTORED.add_one();
     EVICTIONS.with(ctx, |evictions| evictions.unreplicated.insert(ctx.key_id(name)));
     key.changed([c"lock.restore"]);
@@ -154,7 +152,7 @@ pub fn reconcile(ctx: &Ctx, name: &Str) {
     let id = ctx.key_id(name);
     // While a `SET NX` has the name, the lock stays aside: its holder may well outlast that string.
     if !ctx.write(name).exists()
-        && let Some(lock) = EVICTIONS.with(ctx, |evictions| evictions.set_aside.remove(&id))
+        && let Some(lock) = EVICTIONS.with(ctx, |evictions| evictions.set_aside.take(&id))
     {
         put_back(ctx, name, lock);
     }
@@ -172,7 +170,9 @@ pub fn stays_aside_until(ctx: &Ctx, name: &Str) -> Option<Instant> {
             Some(_) => lock.next_due(),
         })
     });
-    until.filter(|until| ctx.now() < *until && !has_room(ctx))
+    let until = until.filter(|until| ctx.now() < *until)?;
+    let memory = memory(ctx);
+    EVICTIONS.with(ctx, |evictions| !evictions.set_aside.may_return(ctx.now(), memory)).then_some(until)
 }
 
 pub fn read_set_aside<T>(ctx: &Ctx, name: &Str, read: impl FnOnce(&Lock) -> T) -> Option<T> {

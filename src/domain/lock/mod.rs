@@ -6,6 +6,7 @@ mod holders;
 mod latch;
 mod older;
 mod pressure;
+mod set_aside;
 #[cfg(test)]
 mod simulation;
 mod state;
@@ -15,6 +16,7 @@ mod turn;
 
 pub use holder::{Ask, Holder, KeepAlive, Mode};
 pub use latch::Latch;
-pub use pressure::Pressure;
+pub use pressure::{Census, Fate, Pressure};
+pub use set_aside::{Memory, SetAside};
 pub use state::{Change, Lock};
 pub use turn::{Acquired, Cause, Outcome, Turn};

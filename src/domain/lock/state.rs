@@ -6,18 +6,15 @@ use serde::{Deserialize, Serialize};
 
 use super::holder::{Hold, Holder, Mode};
 use super::holders::Holders;
-use super::pressure::Strikes;
 use crate::domain::journal::{Damaged, Journaled};
 use crate::domain::time::{Instant, Millis};
 
 #[derive(Clone, Debug, Default)]
 pub struct Lock {
     pub(super) holders: Holders,
-    /// The server evicted this lock once. Its key has had no TTL since, so that the `volatile-*` policies
+    /// A `volatile-*` policy evicted this lock once. Its key has had no TTL since, so that those policies
     /// pass it over.
     pinned: bool,
-    /// Never stored.
-    pub strikes: Strikes,
     highest_fence: u64,
     /// Some holders may be inherited, and this node has yet to decide about them.
     pub(super) has_inherited: bool,

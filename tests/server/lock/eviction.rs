@@ -131,6 +131,89 @@ fn eviction_comes_to_rest_when_only_locks_are_left_even_with_waiters() {
     assert_eq!(client.counter("locks_set_aside"), 200);
 }
 
+/// A client that leaves 40 MB of replies unread.
+fn slow_client(server: &Server) -> Client {
+    let (mut slow, text) = (server.client(), "x".repeat(10_000));
+    (0..4_000).for_each(|_| slow.send(["ECHO", &text]));
+    slow
+}
+
+/// Redis 8 refuses writes before its last keys are gone, and evicts a few more of them with each command.
+fn await_set_aside(client: &mut Client, locks: usize) {
+    wait_until("the locks are set aside", || {
+        client.pipeline(["PING"; 100]);
+        client.counter("locks_set_aside") >= locks as i64
+    });
+}
+
+#[test]
+fn a_slow_client_costs_each_lock_one_eviction_and_one_return() {
+    const LOCKS: usize = 10_000;
+    for policy in ["allkeys-lru", "allkeys-lfu", "allkeys-random"] {
+        let server = evicting(policy);
+        let mut client = server.client();
+        // Locks that have come and gone must not count as present, whichever way they went.
+        client.pipeline([
+            "LOCK.ACQUIRE l a 600000",
+            "COPY l copy DB 3",
+            "DEBUG RELOAD",
+            "RENAME l m",
+            "DEL m",
+        ]);
+        on_each(&mut client, LOCKS - 1, "LOCK.ACQUIRE @ a 600000");
+        leave_room_for(&mut client, 5_000_000);
+        let slow = slow_client(&server);
+        await_set_aside(&mut client, LOCKS);
+        assert_eq!((client.statistic("evicted_keys"), client.counter("locks_restored")), (LOCKS as i64, 0));
+        drop(slow);
+        wait_until("the locks are back", || client.counter("locks_restored") >= LOCKS as i64);
+        assert_eq!(client.call("DBSIZE"), LOCKS as i64 - 1);
+        assert_eq!(client.statistic("evicted_keys"), LOCKS as i64, "{policy}");
+        assert!(client.call("PTTL lock:0").int() > 0);
+        assert_eq!(on_each(&mut client, LOCKS - 1, "LOCK.ACQUIRE @ rival 1"), vec![Reply::Nil; LOCKS - 1]);
+    }
+}
+
+#[test]
+fn writes_that_keep_coming_do_not_keep_the_locks_going_round() {
+    const LOCKS: usize = 3_000;
+    let server = evicting("allkeys-lru");
+    let mut client = server.client();
+    on_each(&mut client, LOCKS, "LOCK.ACQUIRE @ a 600000");
+    let writes = (0..20_000).map(|key| format!("SET {key} v"));
+    let replies = client.pipeline(["CONFIG SET maxmemory 1".to_owned()].into_iter().chain(writes));
+    assert!(replies.last().unwrap().error().starts_with("OOM"));
+    await_set_aside(&mut client, LOCKS);
+    assert!(client.counter("locks_restored") < 5 * LOCKS as i64, "{}", client.counter("locks_restored"));
+}
+
+#[test]
+fn a_key_in_another_database_is_evicted_before_any_lock_is_set_aside() {
+    let server = evicting("allkeys-random");
+    let mut client = server.client();
+    on_each(&mut client, 300, "LOCK.ACQUIRE @ a 600000");
+    client.ok("SELECT 9");
+    client.pipeline((0..100).map(|key| format!("SETRANGE {key} 20000 v")));
+    leave_room_for(&mut client, -1_000_000);
+    wait_until("there is room", || client.statistic("used_memory") < client.statistic("maxmemory"));
+    assert!(client.counter("locks_restored") > 0);
+    assert_eq!(client.counter("locks_set_aside"), 0);
+}
+
+#[test]
+fn locks_that_barely_fitted_all_come_back_and_stay() {
+    const LOCKS: usize = 20_000;
+    let server = evicting("allkeys-lru");
+    let mut client = server.client();
+    on_each(&mut client, LOCKS, "LOCK.ACQUIRE @ a 600000");
+    let limit = client.statistic("used_memory") + 400_000;
+    client.ok("CONFIG SET maxmemory 1");
+    await_set_aside(&mut client, LOCKS);
+    client.ok(format!("CONFIG SET maxmemory {limit}"));
+    wait_until("the locks are back", || client.call("DBSIZE") == LOCKS as i64);
+    assert_eq!(client.counter("locks_set_aside"), LOCKS as i64);
+}
+
 #[test]
 fn a_reader_behind_a_writer_that_leaves_gets_a_lock_that_is_set_aside() {
     let server = evicting("allkeys-lru");
