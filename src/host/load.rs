@@ -6,7 +6,9 @@ use std::sync::OnceLock;
 use redis_module::raw::{self, RedisModuleCtx, RedisModuleString};
 
 use super::context::log;
-use super::{API_ERR, API_OK, Command, Counter, Ctx, Event, Info, Kind, Level, Result, Room, Setting, Str};
+use super::{
+    API_ERR, API_OK, Command, Counter, Ctx, Event, Info, Kind, Level, Result, Room, Setting, Str,
+};
 
 /// Everything that the host needs to know of the product.
 pub struct Module {
@@ -28,6 +30,11 @@ impl Module {
         self.commands.iter().copied().flatten()
     }
 }
+
+/// As `0x00MMmmpp`. Early 7.0 servers crash with the module, and before this one WAIT confirms a handed-on lock
+/// that no replica has. Valkey's versions start at 7.2.
+const OLDEST_SERVER: c_int = 0x07_00_0c;
+const SERVER_TOO_OLD: &CStr = c"this server is too old: cachewall needs Redis 7.0.12 or later, or Valkey";
 
 static MODULE: OnceLock<&Module> = OnceLock::new();
 
@@ -76,8 +83,10 @@ pub unsafe fn on_load(
             return API_ERR;
         }
         // This must come first: `api!` and the allocator take the functions of 7.0 for granted.
-        if { raw::RedisModule_LoadConfigs }.is_none() {
-            api!(RedisModule_Log)(raw, c"warning".as_ptr(), c"needs Redis 7.0 or later, or Valkey".as_ptr());
+        // An unstable build calls itself 255.255.255 whatever its age, so the version alone does not tell.
+        let server_version = raw::RedisModule_GetServerVersion.map_or(0, |version| version());
+        if server_version < OLDEST_SERVER || { raw::RedisModule_LoadConfigs }.is_none() {
+            api!(RedisModule_Log)(raw, c"warning".as_ptr(), SERVER_TOO_OLD.as_ptr());
             return API_ERR;
         }
         let loaded = Ctx::enter(raw, |ctx| {

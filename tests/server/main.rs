@@ -24,3 +24,4 @@ mod soak;
 mod stored_data;
 pub mod support;
 mod timers;
+mod versions;

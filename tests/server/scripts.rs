@@ -61,3 +61,19 @@ fn setup_prints_the_command_when_it_cannot_install() {
     assert!(message.contains("Missing: redis-server"), "{message}");
     assert!(message.lines().last().unwrap().contains("apt-get install -y -qq redis-tools"), "{message}");
 }
+
+#[test]
+fn setup_refuses_a_server_that_would_refuse_the_module() {
+    let tools = tempfile::tempdir().unwrap();
+    let server = tools.path().join("server");
+    std::fs::write(&server, "#!/bin/sh\necho \"Redis server v=$VERSION sha=00000000:0 bits=64\"\n").unwrap();
+    std::fs::set_permissions(&server, std::fs::Permissions::from_mode(0o755)).unwrap();
+    let setup =
+        |version| script("setup").env("CACHEWALL_SERVER", &server).env("VERSION", version).output().unwrap();
+    for version in ["6.2.14", "7.0.0", "7.0.9", "7.0.11"] {
+        assert!(complaint(setup(version)).contains("needs Redis 7.0.12 or later"), "{version}");
+    }
+    for version in ["7.0.12", "7.2.1", "10.0.0", "255.255.255"] {
+        assert!(setup(version).status.success(), "{version}");
+    }
+}

@@ -3,6 +3,7 @@
 pub mod calls;
 mod client;
 mod cluster;
+mod fixtures;
 mod network;
 mod reply;
 mod scene;
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 pub use calls::Call;
 pub use client::{Client, Words};
 pub use cluster::{Cluster, Move, Routed};
+pub use fixtures::compile_fixture;
 pub use network::Network;
 pub use reply::{Read, Reply};
 pub use scene::Scene;
