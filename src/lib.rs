@@ -36,7 +36,7 @@ pub static MODULE: host::Module = host::Module {
         &filter::counting::KIND,
     ],
     settings: settings::ALL,
-    short_names: &settings::SHORT_FILTER_NAMES,
+    short_names: &settings::SHORT_NAMES,
     counters: counters::ALL,
     more_info: cache::group_lines,
     rooms: &[&cache::READERS, &lock::SEEKERS, &latch::WATCHERS],

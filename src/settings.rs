@@ -1,7 +1,7 @@
 //! Every setting, once. `module.conf` and the manual's table are made from this.
 
 use crate::domain::time::Millis;
-use crate::host::{Setting, Values};
+use crate::host::{Setting, ShortNames, Values};
 
 const DURATION: Values = Values::Integer(1, Millis::LONGEST.0);
 
@@ -57,6 +57,32 @@ pub static SHORT_FILTER_NAMES: Setting = Setting::new(
     "Whether to take the names BF.*, CF.* and CBF.* where they are free. The CW. names always work.",
 );
 
+pub static SHORT_BF_NAMES: Setting = Setting::new(
+    "short-bf-names",
+    Values::YesNoAtStart,
+    1,
+    "Like short-filter-names, for BF.* alone. It turns to no by itself if another module has such a name.",
+);
+
+pub static SHORT_CF_NAMES: Setting = Setting::new(
+    "short-cf-names",
+    Values::YesNoAtStart,
+    1,
+    "Like short-filter-names, for CF.* alone. It turns to no by itself if another module has such a name.",
+);
+
+pub static SHORT_CBF_NAMES: Setting = Setting::new(
+    "short-cbf-names",
+    Values::YesNoAtStart,
+    1,
+    "Like short-filter-names, for CBF.* alone. It turns to no by itself if another module has such a name.",
+);
+
+pub static SHORT_NAMES: ShortNames = ShortNames {
+    all: &SHORT_FILTER_NAMES,
+    families: &[("BF.", &SHORT_BF_NAMES), ("CF.", &SHORT_CF_NAMES), ("CBF.", &SHORT_CBF_NAMES)],
+};
+
 pub static ALL: &[&Setting] = &[
     &LEASE_MS,
     &ABSENT_TTL_MS,
@@ -66,4 +92,7 @@ pub static ALL: &[&Setting] = &[
     &HOT_KEYS,
     &MAX_FILTER_BYTES,
     &SHORT_FILTER_NAMES,
+    &SHORT_BF_NAMES,
+    &SHORT_CF_NAMES,
+    &SHORT_CBF_NAMES,
 ];

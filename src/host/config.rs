@@ -48,6 +48,11 @@ impl Setting {
         self.get() != 0
     }
 
+    /// CONFIG REWRITE records this like any other departure from the default.
+    pub(super) fn turn_off(&self) {
+        self.value.store(0, Relaxed);
+    }
+
     pub fn allowed(&self) -> String {
         match self.values {
             Values::Integer(least, most) => format!("an integer from {least} to {most}"),

@@ -7,7 +7,7 @@ use redis_module::raw::{self, RedisModuleCtx, RedisModuleString};
 
 use super::context::log;
 use super::{
-    API_ERR, API_OK, Command, Counter, Ctx, Event, Info, Kind, Level, Result, Room, Setting, Str,
+    API_ERR, API_OK, Command, Counter, Ctx, Event, Info, Kind, Level, Result, Room, Setting, ShortNames, Str,
 };
 
 /// Everything that the host needs to know of the product.
@@ -17,8 +17,7 @@ pub struct Module {
     pub commands: &'static [&'static [Command]],
     pub kinds: &'static [&'static Kind],
     pub settings: &'static [&'static Setting],
-    /// Whether `Prefixed` commands are also registered without their prefix.
-    pub short_names: &'static Setting,
+    pub short_names: &'static ShortNames,
     pub counters: &'static [&'static Counter],
     pub more_info: fn(&Ctx, &Info),
     pub rooms: &'static [&'static dyn Room],

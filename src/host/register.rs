@@ -23,6 +23,7 @@ pub(super) fn register_commands(ctx: &Ctx, module: &'static Module) -> Result {
         unsafe { raw::RedisModule_AddACLCategory.map(|add| add(ctx.raw, module.name.as_ptr())) };
     let own_category = (has_own_category == Some(API_OK)).then(|| module.name.to_string_lossy());
     let (mut taken, mut left) = (Vec::new(), Vec::new());
+    module.short_names.leave_taken_families(ctx, slots);
 
     for (slot, command) in slots.iter().enumerate() {
         let create = |name: &str| create(ctx, name, command, ENTRIES[slot], own_category.as_deref());
@@ -32,7 +33,7 @@ pub(super) fn register_commands(ctx: &Ctx, module: &'static Module) -> Result {
             return Err(Error::new(format!("the command name {name} is taken by another module")));
         }
         if is_prefixed {
-            let is_ours = module.short_names.is_on() && create(command.name)?;
+            let is_ours = module.short_names.includes(command) && create(command.name)?;
             if is_ours { &mut taken } else { &mut left }.push(command.name);
         }
     }

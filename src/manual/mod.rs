@@ -86,7 +86,11 @@ fn config_file() -> Result<String, std::fmt::Error> {
     let mut file = include_str!("module.conf").to_owned();
     for setting in MODULE.settings {
         let (default, allowed) = (default_text(setting), allowed_text(setting));
-        writeln!(file, "\n# {}\n# Allowed: {allowed}.\ncachewall.{} {default}", setting.help, setting.name)?;
+        writeln!(
+            file,
+            "\n# {}\n# Allowed: {allowed}.\n# cachewall.{} {default}",
+            setting.help, setting.name
+        )?;
     }
     Ok(file)
 }

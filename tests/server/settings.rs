@@ -11,7 +11,7 @@ fn setting(server: &Server, name: &str) -> String {
     server.client().ok(format!("CONFIG GET {name}")).field(&name).text()
 }
 
-const DEFAULTS: [(&str, &str); 8] = [
+const DEFAULTS: [(&str, &str); 11] = [
     ("lease-ms", "10000"),
     ("absent-ttl-ms", "60000"),
     ("backoff-ms", "1000"),
@@ -20,11 +20,23 @@ const DEFAULTS: [(&str, &str); 8] = [
     ("hot-keys", "yes"),
     ("max-filter-bytes", "4294967296"),
     ("short-filter-names", "yes"),
+    ("short-bf-names", "yes"),
+    ("short-cf-names", "yes"),
+    ("short-cbf-names", "yes"),
 ];
 
 #[test]
-fn the_shipped_config_gives_the_defaults_also_when_saved_on_windows() {
-    let shipped = include_str!("../../module.conf");
+fn the_shipped_config_leaves_load_arguments_alone() {
+    let include = format!("include {:?}", concat!(env!("CARGO_MANIFEST_DIR"), "/module.conf"));
+    let server = load("lease-ms 1234 short-filter-names no", &[&include]).unwrap();
+    assert_eq!(setting(&server, "lease-ms"), "1234");
+    assert_eq!(setting(&server, "short-filter-names"), "no");
+}
+
+#[test]
+fn the_shipped_config_uncommented_gives_the_defaults_also_when_saved_on_windows() {
+    let shipped = &include_str!("../../module.conf").replace("# cachewall.", "cachewall.");
+    assert_eq!(shipped.matches("\ncachewall.").count(), DEFAULTS.len());
     let folder = tempfile::tempdir().unwrap();
     for (name, text) in [("none", ""), ("unix", shipped), ("windows", &shipped.replace('\n', "\r\n"))] {
         let file = folder.path().join(name);
