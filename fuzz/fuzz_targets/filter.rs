@@ -32,7 +32,7 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
     );
 });
 
-fn room(total: u64, _more: u64) -> Result<(), Refusal> {
+fn budget(total: u64, _more: u64) -> Result<(), Refusal> {
     if total <= 16 << 10 { Ok(()) } else { Err(Refusal::TooLarge) }
 }
 
@@ -43,10 +43,10 @@ fn seal<F: Filter>(number: u32, payload: &[u8], stamp: u64) -> Vec<u8> {
 }
 
 fn run<F: Filter>(input: &Input, other_call: impl Fn(&mut F, u8)) {
-    _ = Image::<F>::open(input.header, &room);
+    _ = Image::<F>::open(input.header, &budget);
     let opening = |blank| seal::<F>(FIRST, &[input.header, &[blank]].concat(), 0);
     let stored = Image::<F>::open_stored(&opening(0));
-    let Ok(blank) = Image::<F>::open(&opening(1), &room) else { return };
+    let Ok(blank) = Image::<F>::open(&opening(1), &budget) else { return };
     let mut image = stored.expect("what can be made can be stored");
     // The blank filter shows how long each chunk must be.
     for (number, chunk) in blank.dump().skip(1) {
@@ -60,7 +60,7 @@ fn run<F: Filter>(input: &Input, other_call: impl Fn(&mut F, u8)) {
         let (item, hash) = (call / 4, filter.hash(&[call / 4]));
         if call % 4 == 0 {
             other_call(filter, item);
-        } else if filter.add(hash, &room).is_ok() {
+        } else if filter.add(hash, &budget).is_ok() {
             assert!(filter.contains(hash), "an item is missing right after its add");
         }
     }

@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use super::dump::{self, LOAD_PARAMS, SCAN_PARAMS, Wording};
 use super::items::{Add, exists, exists_many};
 use super::syntax::*;
-use super::value::{self, Events, Family, Kept, find, require};
+use super::value::{self, Events, Family, FilterValue, find, require};
 use crate::domain::filter::bloom::{Bloom, BloomHeader};
 use crate::domain::filter::{Filter, MAX_EXPANSION, Strength};
 use crate::host::{Args, Command, Ctx, Error, Kind, Param, Result, Simple};
@@ -14,7 +14,7 @@ const DEFAULT_RATE: f64 = 0.01;
 const DEFAULT_CAPACITY: u64 = 100;
 const DEFAULT_EXPANSION: u16 = 2;
 
-pub static KIND: Kind = Kind::of::<Kept<Bloom>>(c"cw-bloom-", 1);
+pub static KIND: Kind = Kind::of::<FilterValue<Bloom>>(c"cw-bloom-", 1);
 
 impl Family for Bloom {
     const NAME: &str = "bloom";
@@ -329,10 +329,10 @@ fn card(ctx: &Ctx, mut args: Args) -> Result {
 
 pub(super) fn scan_dump<F: Family>(ctx: &Ctx, mut args: Args) -> Result {
     let key = ctx.read(args.word("key")?);
-    let kept = key.get::<Kept<F>>()?.ok_or(NOT_FOUND)?;
+    let value = key.get::<FilterValue<F>>()?.ok_or(NOT_FOUND)?;
     let iterator =
         args.word("iterator")?.to_i64().ok_or(Error::verbatim("Second argument must be numeric"))?;
-    dump::reply_chunk(ctx, dump::next_chunk(kept, iterator)?, Some(b""));
+    dump::reply_chunk(ctx, dump::next_chunk(value, iterator)?, Some(b""));
     Ok(())
 }
 

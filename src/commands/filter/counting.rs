@@ -6,12 +6,12 @@ use super::bloom::{Facts, INFO_PARAMS, info, load_chunk, scan_dump};
 use super::dump::{LOAD_PARAMS, SCAN_PARAMS};
 use super::items::{Add, count, delete, exists, exists_many};
 use super::syntax::*;
-use super::value::{self, Events, Family, Kept};
+use super::value::{self, Events, Family, FilterValue};
 use crate::domain::filter::bloom::Bloom;
 use crate::domain::filter::counting::{Counting, CountingHeader};
 use crate::host::{Args, Command, Ctx, Error, Kind, Param, Result};
 
-pub static KIND: Kind = Kind::of::<Kept<Counting>>(c"cw-cbloom", 1);
+pub static KIND: Kind = Kind::of::<FilterValue<Counting>>(c"cw-cbloom", 1);
 
 impl Family for Counting {
     const NAME: &str = "counting";

@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use super::dump::{self, LOAD_PARAMS, SCAN_PARAMS, Wording};
 use super::items::{Add, count, delete, exists, exists_many};
 use super::syntax::*;
-use super::value::{self, Events, Family, Kept, require};
+use super::value::{self, Events, Family, FilterValue, require};
 use crate::domain::filter::cuckoo::{Cuckoo, CuckooHeader, Shape};
 use crate::domain::filter::{Filter, MAX_CAPACITY};
 use crate::host::{Args, Command, Ctx, Error, Flag, Kind, OK, Param, Result, Simple, Str};
@@ -17,7 +17,7 @@ const MIN_CAPACITY: u64 = 4;
 const BAD_CAPACITY: Error = Error::verbatim("Bad capacity");
 const INVALID_POSITION: Error = Error::verbatim("Invalid position");
 
-pub static KIND: Kind = Kind::of::<Kept<Cuckoo>>(c"cw-cuckoo", 1);
+pub static KIND: Kind = Kind::of::<FilterValue<Cuckoo>>(c"cw-cuckoo", 1);
 
 impl Family for Cuckoo {
     const NAME: &str = "cuckoo";
@@ -94,7 +94,7 @@ OK
     },
     Command {
         name: "CF.INSERT",
-        summary: "Adds items to a cuckoo filter. Answers 1 for each, or -1 (false in RESP3) if there was no room.",
+        summary: "Adds items to a cuckoo filter. Answers 1 for each, or -1 (false in RESP3) if there was no space.",
         complexity: "O(tables + MAXITERATIONS) for each item",
         flags: WRITES,
         params: INSERT_PARAMS,
@@ -107,7 +107,7 @@ OK
     },
     Command {
         name: "CF.INSERTNX",
-        summary: "Like CF.ADDNX for several items. Answers 1, 0, or -1 if there was no room.",
+        summary: "Like CF.ADDNX for several items. Answers 1, 0, or -1 if there was no space.",
         complexity: "O(tables + MAXITERATIONS) for each item",
         flags: WRITES,
         params: INSERT_PARAMS,
@@ -357,8 +357,9 @@ fn info(ctx: &Ctx, mut args: Args) -> Result {
 
 fn compact(ctx: &Ctx, mut args: Args) -> Result {
     let mut key = ctx.write(args.word("key")?);
-    let kept = key.get_mut::<Kept<Cuckoo>>()?.ok_or(Error::verbatim("Cuckoo filter was not found"))?;
-    kept.filter_mut()?.compact();
+    let value =
+        key.get_mut::<FilterValue<Cuckoo>>()?.ok_or(Error::verbatim("Cuckoo filter was not found"))?;
+    value.filter_mut()?.compact();
     ctx.replicate(c"CW.CF.COMPACT", key.name(), &[]);
     key.changed([c"cf.compact"]);
     ctx.reply(OK);
@@ -369,10 +370,10 @@ fn scan_dump(ctx: &Ctx, mut args: Args) -> Result {
     let (name, iterator) = (args.word("key")?, args.word("iterator")?.to_i64());
     let iterator = iterator.filter(|&iterator| iterator >= 0).ok_or(INVALID_POSITION)?;
     let key = ctx.read(name);
-    let kept = key.get::<Kept<Cuckoo>>()?.ok_or(NOT_FOUND)?;
+    let value = key.get::<FilterValue<Cuckoo>>()?.ok_or(NOT_FOUND)?;
     // As in RedisBloom, a filter without items has no dump.
     let next =
-        dump::next_chunk(kept, iterator)?.filter(|_| kept.filter().is_ok_and(|filter| filter.items() > 0));
+        dump::next_chunk(value, iterator)?.filter(|_| value.filter().is_ok_and(|filter| filter.items() > 0));
     dump::reply_chunk(ctx, next, None);
     Ok(())
 }

@@ -4,10 +4,11 @@ use std::ffi::CStr;
 
 use smallvec::SmallVec;
 
-use super::room::{refused, room};
+use super::budget::{budget, refused};
 use super::syntax::NOT_FOUND;
-use super::trust::Trust;
-use super::value::{Family, Kept, create, find};
+use super::value::{Family, FilterValue, allocate, find, replicate_chunk};
+use crate::domain::filter::dump::{FIRST, Image};
+use crate::domain::filter::trust::{Doubt, Trust};
 use crate::domain::filter::{Deletable, Lookahead, Refusal};
 use crate::host::{Args, Ctx, Error, OwnedStr, Result, Str};
 
@@ -38,29 +39,42 @@ impl<'a, H> Add<'a, H> {
     #[inline]
     pub fn run<F: Family<Header = H>>(self, ctx: &Ctx) -> Result<Outcomes> {
         let mut key = ctx.write(self.key);
-        let (kept, is_created) = match (key.get_mut::<Kept<F>>()?, self.or_create) {
-            (Some(kept), _) => (kept, false),
-            (None, Some(header)) => (create(&mut key, header(ctx.random()), Trust::CreatedByAdd)?, true),
+        let (outcomes, is_created) = match (key.get_mut::<FilterValue<F>>()?, self.or_create) {
+            (Some(value), _) => {
+                let outcomes = self.store(ctx, value.filter_mut()?);
+                value.trust.set(value.trust.get().after_adds(outcomes.iter().any(Outcome::is_err)));
+                (outcomes, false)
+            }
+            (None, Some(header)) => {
+                let (mut filter, blank) = allocate::<F>(ctx, header(ctx.random()))?;
+                let outcomes = self.store(ctx, &mut filter);
+                key.insert(FilterValue::new(Image::Whole(filter), Trust::doubted(Doubt::CreatedByAdd)));
+                replicate_chunk::<F>(&key, FIRST, &blank);
+                (outcomes, true)
+            }
             (None, None) => return Err(NOT_FOUND),
         };
-        let (filter, room) = (kept.filter_mut()?, room(ctx));
+        if self.replicate::<F>(ctx, &outcomes) || is_created {
+            key.changed([F::EVENTS.add]);
+        }
+        Ok(outcomes)
+    }
+
+    /// A refusal is that item's outcome, so nothing here fails the call.
+    #[inline]
+    fn store<F: Family>(&self, ctx: &Ctx, filter: &mut F) -> Outcomes {
+        let budget = budget(ctx);
         let mut outcomes = Outcomes::with_capacity(self.items.len());
         let mut ahead = Lookahead::new(self.items.iter().map(|item| item.bytes()));
         while let Some(hash) = ahead.next(filter) {
             let outcome =
-                if self.only_new && filter.contains(hash) { Ok(false) } else { filter.add(hash, &room) };
+                if self.only_new && filter.contains(hash) { Ok(false) } else { filter.add(hash, &budget) };
             outcomes.push(outcome);
             if outcome == Err(Refusal::Full) && self.stops_when_full {
                 break;
             }
         }
-        if outcomes.iter().any(Outcome::is_err) {
-            kept.trust.set(Trust::RefusedAnAdd);
-        }
-        if self.replicate::<F>(ctx, &outcomes) || is_created {
-            key.changed([F::EVENTS.add]);
-        }
-        Ok(outcomes)
+        outcomes
     }
 
     /// Says whether there was anything to replicate.
@@ -145,7 +159,7 @@ pub fn delete<F: Family + Deletable>(
 ) -> Result {
     let (name, item) = (args.word("key")?, args.word("item")?);
     let mut key = ctx.write(name);
-    let filter = key.get_mut::<Kept<F>>()?.ok_or(Error::verbatim("Not found"))?.filter_mut()?;
+    let filter = key.get_mut::<FilterValue<F>>()?.ok_or(Error::verbatim("Not found"))?.filter_mut()?;
     let is_deleted = filter.delete(filter.hash(item.bytes()));
     if is_deleted {
         ctx.replicate_words(command, &[name, item]);

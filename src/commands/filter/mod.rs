@@ -3,15 +3,17 @@
 //! `BF.*` and `CF.*` take and answer what RedisBloom's do, down to the texts of its errors and the order in which
 //! it checks for them, so they parse their own arguments.
 //!
+//! A write does all that can fail first. Then it changes the key, replicates and notifies.
+//!
 //! Replicas decide nothing. A new filter reaches them as the first chunk of its dump, which has its seed, and
 //! an add as the items that the primary stored.
 
 pub mod bloom;
+mod budget;
 pub mod counting;
 pub mod cuckoo;
 mod dump;
 mod items;
-mod room;
 mod syntax;
 mod trust;
 mod value;

@@ -1,16 +1,13 @@
-//! Whether a filter may turn reads away.
-//!
-//! A filter that has lost an id would make the cache deny that a row exists. So trust takes the application's
-//! word that every id is in, and this node's knowledge that none can have gone missing since the filter was
-//! made. It is never stored or replicated.
+//! CACHE.TRUST, and what the cache asks of a filter of any kind.
 
 use std::cell::Cell;
 
-use super::value::{Family, Kept};
+use super::value::{Family, FilterValue};
 use crate::counters::FILTER_BYPASSED;
 use crate::domain::filter::bloom::Bloom;
 use crate::domain::filter::counting::Counting;
 use crate::domain::filter::cuckoo::Cuckoo;
+use crate::domain::filter::trust::{Denial, Doubt, Trust};
 use crate::domain::time::{Instant, Millis};
 use crate::host::{
     Access, Args, Command, Ctx, Error, Flag, Global, Key, Level, OK, Param, Result, Str, printable,
@@ -41,37 +38,6 @@ OK
 const WARNING_INTERVAL: Millis = Millis(60_000);
 static NEXT_WARNING: Global<Instant> = Global::new(Instant::PAST);
 
-const MISSING: &str = "it does not exist";
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Trust {
-    Reserved { term: u64 },
-    Given { term: u64 },
-    CreatedByAdd,
-    Loaded,
-    RefusedAnAdd,
-}
-
-impl Trust {
-    /// Why the filter may have lost an id, if it may.
-    fn doubt(self, ctx: &Ctx) -> Option<&'static str> {
-        match self {
-            Self::Reserved { term } | Self::Given { term } => {
-                (term != ctx.term()).then_some("the primary has changed since it was reserved")
-            }
-            Self::CreatedByAdd => {
-                Some("it was made by an add, not by RESERVE, and may replace one that was lost")
-            }
-            Self::Loaded => Some("it came from a restart, another server, RESTORE, LOADCHUNK or COPY"),
-            Self::RefusedAnAdd => Some("it has refused an add for lack of room"),
-        }
-    }
-
-    fn holds(self, ctx: &Ctx) -> bool {
-        self == Self::Given { term: ctx.term() }
-    }
-}
-
 /// A filter of any kind.
 trait Guard {
     fn kind(&self) -> &'static str;
@@ -79,7 +45,7 @@ trait Guard {
     fn lacks(&self, item: &[u8]) -> bool;
 }
 
-impl<F: Family> Guard for Kept<F> {
+impl<F: Family> Guard for FilterValue<F> {
     fn kind(&self) -> &'static str {
         F::NAME
     }
@@ -95,23 +61,19 @@ impl<F: Family> Guard for Kept<F> {
 
 fn guard<'a>(key: &'a Key) -> Result<Option<&'a dyn Guard>> {
     fn of<'a, F: Family>(key: &'a Key) -> Result<Option<&'a dyn Guard>> {
-        Ok(key.get::<Kept<F>>()?.map(|kept| kept as _))
+        Ok(key.get::<FilterValue<F>>()?.map(|value| value as _))
     }
     of::<Bloom>(key).or_else(|_| of::<Cuckoo>(key)).or_else(|_| of::<Counting>(key))
 }
 
+fn denied(denial: Denial) -> Error {
+    Error::new(format!("the filter cannot be trusted: {denial}"))
+}
+
 fn trust(ctx: &Ctx, mut args: Args) -> Result {
-    let refuse =
-        |doubt| Error::new(format!("the filter cannot be trusted: {doubt}; RESERVE and fill a new one"));
     let key = ctx.read(args.word("filter")?);
-    let trust = guard(&key)?.ok_or_else(|| refuse(MISSING))?.trust();
-    if !ctx.is_primary() {
-        return Err(Error::new("the filter cannot be trusted: this server is a replica"));
-    }
-    if let Some(doubt) = trust.get().doubt(ctx) {
-        return Err(refuse(doubt));
-    }
-    trust.set(Trust::Given { term: ctx.term() });
+    let trust = guard(&key)?.ok_or_else(|| denied(Denial::Rebuild(Doubt::Missing)))?.trust();
+    trust.set(trust.get().give(ctx.term(), ctx.is_primary()).map_err(denied)?);
     ctx.reply(OK);
     Ok(())
 }
@@ -120,14 +82,15 @@ fn trust(ctx: &Ctx, mut args: Args) -> Result {
 /// read through, which is counted.
 pub fn rules_out(ctx: &Ctx, name: &Str, item: &[u8]) -> Result<bool> {
     let key = ctx.read(name);
-    let reason = match guard(&key)? {
-        Some(guard) if guard.trust().get().holds(ctx) => return Ok(guard.lacks(item)),
-        Some(guard) => guard.trust().get().doubt(ctx).unwrap_or("CACHE.TRUST has not been called on it"),
-        None => MISSING,
+    let doubt = match guard(&key)? {
+        Some(guard) if guard.trust().get().holds(ctx.term()) => return Ok(guard.lacks(item)),
+        Some(guard) => guard.trust().get().doubt(ctx.term()),
+        None => Some(Doubt::Missing),
     };
     FILTER_BYPASSED.add_one();
     if NEXT_WARNING.with(ctx, |next| *next <= ctx.now()) {
         NEXT_WARNING.with(ctx, |next| *next = ctx.now() + WARNING_INTERVAL);
+        let reason = doubt.map_or("CACHE.TRUST has not been called on it".into(), |doubt| doubt.to_string());
         let name = printable(name.bytes());
         ctx.log(Level::Warning, &format!("reads are passing the filter '{name}' unchecked: {reason}"));
     }
@@ -136,5 +99,5 @@ pub fn rules_out(ctx: &Ctx, name: &Str, item: &[u8]) -> Result<bool> {
 
 /// For CACHE.INFO: the kind of filter under the key, and whether it is trusted.
 pub fn describe(key: &Key) -> Option<(&'static str, bool)> {
-    guard(key).ok()?.map(|guard| (guard.kind(), guard.trust().get().holds(key.ctx())))
+    guard(key).ok()?.map(|guard| (guard.kind(), guard.trust().get().holds(key.ctx().term())))
 }

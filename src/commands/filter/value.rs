@@ -3,11 +3,11 @@
 use std::cell::Cell;
 use std::ffi::CStr;
 
-use super::room::{refused, room};
+use super::budget::{budget, refused};
 use super::syntax::{EXISTS, NOT_FOUND};
-use super::trust::Trust;
 use crate::domain::filter::Filter;
 use crate::domain::filter::dump::{self, Image, LoadError};
+use crate::domain::filter::trust::{Doubt, Trust};
 use crate::domain::journal::Damaged;
 use crate::host::{Ctx, Error, Key, Kind, OK, Result, Source, Stored, Str, Value};
 
@@ -40,12 +40,13 @@ pub struct Events {
     pub load_chunk: &'static CStr,
 }
 
-pub struct Kept<F: Filter> {
+/// What is stored of a filter, and what only this node knows of it.
+pub struct FilterValue<F: Filter> {
     pub image: Image<F>,
     pub trust: Cell<Trust>,
 }
 
-impl<F: Filter> Kept<F> {
+impl<F: Filter> FilterValue<F> {
     pub fn new(image: Image<F>, trust: Trust) -> Self {
         Self { image, trust: Cell::new(trust) }
     }
@@ -65,33 +66,37 @@ impl<F: Filter> Kept<F> {
 
 #[inline]
 pub fn find<'a, F: Family>(key: &'a Key) -> Result<Option<&'a F>> {
-    key.get::<Kept<F>>()?.map(Kept::filter).transpose()
+    key.get::<FilterValue<F>>()?.map(FilterValue::filter).transpose()
 }
 
 pub fn require<'a, F: Family>(key: &'a Key) -> Result<&'a F> {
     find(key)?.ok_or(NOT_FOUND)
 }
 
-/// Puts an empty filter under a key that holds nothing, and replicates it.
-pub fn create<'a, F: Family>(key: &'a mut Key, header: F::Header, trust: Trust) -> Result<&'a mut Kept<F>> {
-    let filter = F::create(header, &room(key.ctx())).map_err(refused::<F>)?;
-    let number = dump::FIRST.to_string();
-    key.ctx().replicate(F::LOAD_CHUNK, key.name(), &[number.as_bytes(), &dump::blank::<F>(filter.header())]);
-    Ok(key.insert(Kept::new(Image::Whole(filter), trust)))
+/// An empty filter that is under no key yet, and the chunk that makes the same one on a replica.
+pub fn allocate<F: Family>(ctx: &Ctx, header: F::Header) -> Result<(F, Vec<u8>)> {
+    let blank = dump::blank::<F>(&header);
+    Ok((F::create(header, &budget(ctx)).map_err(refused::<F>)?, blank))
+}
+
+pub fn replicate_chunk<F: Family>(key: &Key, number: u32, chunk: &[u8]) {
+    key.ctx().replicate(F::LOAD_CHUNK, key.name(), &[number.to_string().as_bytes(), chunk]);
 }
 
 pub fn reserve<F: Family>(ctx: &Ctx, name: &Str, header: F::Header) -> Result {
     let mut key = ctx.write(name);
-    if key.get::<Kept<F>>()?.is_some() {
+    if key.get::<FilterValue<F>>()?.is_some() {
         return Err(EXISTS);
     }
-    create::<F>(&mut key, header, Trust::Reserved { term: ctx.term() })?;
+    let (filter, blank) = allocate::<F>(ctx, header)?;
+    key.insert(FilterValue::new(Image::Whole(filter), Trust::reserved(ctx.term())));
+    replicate_chunk::<F>(&key, dump::FIRST, &blank);
     key.changed([F::EVENTS.reserve]);
     ctx.reply(OK);
     Ok(())
 }
 
-impl<F: Family> Value for Kept<F> {
+impl<F: Family> Value for FilterValue<F> {
     fn kind() -> &'static Kind {
         F::data_type()
     }
@@ -107,7 +112,7 @@ impl<F: Family> Value for Kept<F> {
 }
 
 /// In an RDB, an empty chunk ends the value: a filter may be saved while it is only partly loaded.
-impl<F: Family> Stored for Kept<F> {
+impl<F: Family> Stored for FilterValue<F> {
     fn save(&self, emit: &mut dyn FnMut(&[u8])) {
         self.image.dump().for_each(|(_, chunk)| emit(&chunk));
         emit(&[]);
@@ -117,7 +122,7 @@ impl<F: Family> Stored for Kept<F> {
         let mut image = Image::open_stored(source.chunk()?.bytes()).map_err(damaged)?;
         loop {
             match source.chunk()?.bytes() {
-                [] => return Ok(Self::new(image, Trust::Loaded)),
+                [] => return Ok(Self::new(image, Trust::doubted(Doubt::Loaded))),
                 chunk => image.load(chunk).map_err(damaged)?,
             }
         }
@@ -130,7 +135,7 @@ impl<F: Family> Stored for Kept<F> {
     }
 
     fn copy(&self, _: &Ctx) -> Option<Self> {
-        Some(Self::new(self.image.try_clone().ok()?, Trust::Loaded))
+        Some(Self::new(self.image.try_clone().ok()?, Trust::doubted(Doubt::Loaded)))
     }
 }
 

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::sizing::{BITS, Geometry};
 use super::table::LINE_BYTES;
-use super::{Filter, Hash, Header, Kind, MAX_CAPACITY, MAX_EXPANSION, Refusal, Room, Strength, Table};
+use super::{
+    Budget, Filter, FilterKind, Hash, Header, MAX_CAPACITY, MAX_EXPANSION, Refusal, Strength, Table,
+};
 
 /// Only a filter whose layers are all of one size gets this far. Every look-up reads every layer.
 const MAX_LAYERS: u32 = 1024;
@@ -170,7 +172,7 @@ impl Bloom {
     }
 
     #[cold]
-    fn grow(&mut self, room: Room) -> Result<(), Refusal> {
+    fn grow(&mut self, budget: Budget) -> Result<(), Refusal> {
         if self.header.expansion == 0 {
             return Err(Refusal::Full);
         }
@@ -178,7 +180,7 @@ impl Bloom {
             return Err(Refusal::TooManyTables);
         }
         let layer = self.header.layer(self.header.layers).ok_or(Refusal::TooLarge)?;
-        self.tables.push(Table::beside(&self.tables, layer.geometry.lines, room)?);
+        self.tables.push(Table::beside(&self.tables, layer.geometry.lines, budget)?);
         self.layers.push(layer);
         self.header.layers += 1;
         self.header.items_in_newest = 0;
@@ -187,7 +189,7 @@ impl Bloom {
 }
 
 impl Filter for Bloom {
-    const KIND: Kind = Kind::Bloom;
+    const KIND: FilterKind = FilterKind::Bloom;
     type Header = BloomHeader;
 
     fn with_tables(header: BloomHeader, tables: Vec<Table>) -> Self {
@@ -224,14 +226,14 @@ impl Filter for Bloom {
     }
 
     #[inline(always)]
-    fn add(&mut self, hash: Hash, room: Room) -> Result<bool, Refusal> {
+    fn add(&mut self, hash: Hash, budget: Budget) -> Result<bool, Refusal> {
         let is_full = self.header.items_in_newest == self.layers[self.newest()].capacity;
         let full_layers = self.newest() + usize::from(is_full);
         if full_layers > 0 && self.is_in_oldest(full_layers, hash) {
             return Ok(false);
         }
         if is_full {
-            self.grow(room)?;
+            self.grow(budget)?;
         }
         let is_new = self.layers[full_layers].insert(&mut self.tables[full_layers], hash);
         self.header.items_in_newest += u64::from(is_new);

@@ -6,7 +6,7 @@ use prefetch_index::prefetch_index;
 use serde::{Deserialize, Serialize};
 
 use super::sizing::{Geometry, NIBBLES};
-use super::{Deletable, Filter, Hash, Header, Kind, MAX_CAPACITY, Refusal, Room, Strength, Table};
+use super::{Budget, Deletable, Filter, FilterKind, Hash, Header, MAX_CAPACITY, Refusal, Strength, Table};
 
 const SATURATED: u8 = 15;
 
@@ -99,7 +99,7 @@ impl Counting {
 }
 
 impl Filter for Counting {
-    const KIND: Kind = Kind::Counting;
+    const KIND: FilterKind = FilterKind::Counting;
     type Header = CountingHeader;
 
     fn with_tables(header: CountingHeader, mut tables: Vec<Table>) -> Self {
@@ -134,7 +134,7 @@ impl Filter for Counting {
     }
 
     #[inline]
-    fn add(&mut self, hash: Hash, _: Room) -> Result<bool, Refusal> {
+    fn add(&mut self, hash: Hash, _: Budget) -> Result<bool, Refusal> {
         let is_new = !self.contains(hash);
         if is_new && self.in_use >= self.in_use_when_full && self.header.items >= self.header.capacity {
             return Err(Refusal::Full);

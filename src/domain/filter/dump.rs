@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::table::{self, LINE_BYTES};
-use super::{Filter, Header, Kind, Refusal, Room, Table};
+use super::{Budget, Filter, FilterKind, Header, Refusal, Table, unlimited};
 
 const MAGIC: &[u8; 3] = b"CWF";
 const VERSION: u8 = 1;
@@ -37,7 +37,7 @@ pub enum LoadError {
     OutOfOrder(u32),
     #[error("the filter is already complete")]
     Complete,
-    #[error("there is no room for the filter")]
+    #[error("there is no memory for the filter")]
     Refused(Refusal),
 }
 
@@ -67,16 +67,16 @@ pub fn blank<F: Filter>(header: &F::Header) -> Vec<u8> {
 }
 
 impl<F: Filter> Image<F> {
-    /// Starts from the first chunk of a dump. Only a blank filter takes its memory at once, but `room` is asked
+    /// Starts from the first chunk of a dump. Only a blank filter takes its memory at once, but `budget` is asked
     /// now for all that the filter will need.
-    pub fn open(chunk: &[u8], room: Room) -> Result<Self, LoadError> {
+    pub fn open(chunk: &[u8], budget: Budget) -> Result<Self, LoadError> {
         let Opening { header, blank } = read_opening::<F>(chunk)?;
         let lines = header.table_lines().ok_or(LoadError::Damaged)?;
         if blank {
-            return F::create(header, room).map(Self::Whole).map_err(LoadError::Refused);
+            return F::create(header, budget).map(Self::Whole).map_err(LoadError::Refused);
         }
         let bytes = lines.iter().map(|&lines| (lines * LINE_BYTES) as u64).sum();
-        room(bytes, bytes).map_err(LoadError::Refused)?;
+        budget(bytes, bytes).map_err(LoadError::Refused)?;
         Ok(Self::Partial(Partial { header, tables: lines.iter().map(|_| Table::default()).collect(), lines }))
     }
 
@@ -86,7 +86,7 @@ impl<F: Filter> Image<F> {
         if read_opening::<F>(chunk)?.blank {
             return Err(LoadError::Damaged);
         }
-        Self::open(chunk, &table::unlimited)
+        Self::open(chunk, &unlimited)
     }
 
     /// Takes the next chunk, or refuses it and changes nothing.
@@ -185,7 +185,7 @@ fn read_opening<F: Filter>(chunk: &[u8]) -> Result<Opening<F::Header>, LoadError
     }
 }
 
-pub(super) fn seal(kind: Kind, number: u32, payload: &[u8], stamp: u64) -> Vec<u8> {
+pub(super) fn seal(kind: FilterKind, number: u32, payload: &[u8], stamp: u64) -> Vec<u8> {
     const CHECKSUM: &[u8] = &[0; 8];
     let mut chunk = [MAGIC, &[VERSION, kind as u8][..], &number.to_le_bytes(), payload, CHECKSUM].concat();
     let end = chunk.len() - CHECKSUM.len();
@@ -194,7 +194,7 @@ pub(super) fn seal(kind: Kind, number: u32, payload: &[u8], stamp: u64) -> Vec<u
     chunk
 }
 
-fn unseal(chunk: &[u8], kind: Kind, stamp: u64) -> Result<(u32, &[u8]), LoadError> {
+fn unseal(chunk: &[u8], kind: FilterKind, stamp: u64) -> Result<(u32, &[u8]), LoadError> {
     if !chunk.starts_with(MAGIC) {
         return Err(if is_redisbloom_header(chunk) { LoadError::RedisBloom } else { LoadError::NotAChunk });
     }

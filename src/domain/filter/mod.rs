@@ -2,11 +2,12 @@
 //!
 //! A filter is a small [`Header`] and a list of tables. Everything it does follows from those and from the
 //! items, in integer arithmetic, so a replica that is given the same header and the same accepted items ends
-//! with the same bytes. The one outside decision is [`Room`], and an add that it refuses changes nothing.
+//! with the same bytes. The one outside decision is the [`Budget`], and an add that it refuses changes nothing.
 //!
 //! Hashing, sizing and placement are part of the stored format: to change them, raise the dump's version.
 
 pub mod bloom;
+mod budget;
 pub mod counting;
 pub mod cuckoo;
 pub mod dump;
@@ -15,14 +16,16 @@ mod sizing;
 mod table;
 #[cfg(test)]
 mod tests;
+pub mod trust;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use smallvec::SmallVec;
 
+pub use budget::{Budget, MemoryLimits, unlimited};
 pub use hash::Hash;
 pub use sizing::{MIN_RATE, Strength};
-pub use table::{Room, Table, unlimited};
+pub use table::Table;
 
 /// The most items that a filter can be reserved for. It may grow past that.
 pub const MAX_CAPACITY: u64 = 1 << 30;
@@ -32,7 +35,7 @@ pub const MAX_EXPANSION: u16 = 1 << 15;
 const BATCH: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum FilterKind {
     Bloom = 1,
     Cuckoo = 2,
     Counting = 3,
@@ -63,7 +66,7 @@ pub trait Header: Clone + Serialize + DeserializeOwned + Send {
 }
 
 pub trait Filter: Sized + Send + 'static {
-    const KIND: Kind;
+    const KIND: FilterKind;
     type Header: Header;
 
     /// Joins a valid header and tables of the lengths that it gives. It takes them to be empty and does not read
@@ -83,14 +86,14 @@ pub trait Filter: Sized + Send + 'static {
     fn contains(&self, hash: Hash) -> bool;
 
     /// Stores the item. False means that it seemed to be there already, for the kinds that report it.
-    fn add(&mut self, hash: Hash, room: Room) -> Result<bool, Refusal>;
+    fn add(&mut self, hash: Hash, budget: Budget) -> Result<bool, Refusal>;
 
     /// An empty filter.
-    fn create(header: Self::Header, room: Room) -> Result<Self, Refusal> {
+    fn create(header: Self::Header, budget: Budget) -> Result<Self, Refusal> {
         let lines = header.table_lines().ok_or(Refusal::TooLarge)?;
         let mut tables = Vec::with_capacity(lines.len());
         for length in lines {
-            tables.push(Table::beside(&tables, length, room)?);
+            tables.push(Table::beside(&tables, length, budget)?);
         }
         Ok(Self::with_tables(header, tables))
     }

@@ -2,32 +2,24 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::Refusal;
+use super::{Budget, Refusal};
 
 pub(super) const LINE_BYTES: usize = 64;
 /// No table is longer (64 TiB), which keeps every sum of sizes far from overflow.
 pub(super) const MAX_LINES: u64 = 1 << 40;
 
-/// Decides whether a filter may take `more` bytes and so reach `total`: `room(total, more)`.
-pub type Room<'a> = &'a dyn Fn(u64, u64) -> Result<(), Refusal>;
-
-/// The [`Room`] for changes that a primary has already accepted.
-pub fn unlimited(_total: u64, _more: u64) -> Result<(), Refusal> {
-    Ok(())
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C, align(64))]
-pub(super) struct Line(pub [u8; LINE_BYTES]);
+pub(super) struct CacheLine(pub [u8; LINE_BYTES]);
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Table(pub(super) Vec<Line>);
+pub struct Table(pub(super) Vec<CacheLine>);
 
 impl Table {
     /// An empty table for a filter that already has `others`.
-    pub(super) fn beside(others: &[Table], lines: usize, room: Room) -> Result<Self, Refusal> {
+    pub(super) fn beside(others: &[Table], lines: usize, budget: Budget) -> Result<Self, Refusal> {
         let more = lines as u64 * LINE_BYTES as u64;
-        room(bytes(others) as u64 + more, more)?;
+        budget(bytes(others) as u64 + more, more)?;
         bytemuck::try_zeroed_vec(lines).map(Self).map_err(|()| Refusal::NoMemory)
     }
 
@@ -42,7 +34,7 @@ impl Table {
             }
             self.0.try_reserve_exact(step - self.0.len()).map_err(|_| Refusal::NoMemory)?;
         }
-        self.0.extend(data.chunks_exact(LINE_BYTES).map(bytemuck::pod_read_unaligned::<Line>));
+        self.0.extend(data.chunks_exact(LINE_BYTES).map(bytemuck::pod_read_unaligned::<CacheLine>));
         Ok(())
     }
 

@@ -29,7 +29,7 @@ fn impossible_filters_are_refused() {
 }
 
 /// Adds ids one at a time from `first` until one is refused, and gives that id and the error.
-pub fn add_until_refused(client: &mut Client, kind: Kind, key: &str, first: u64) -> (u64, String) {
+pub fn add_until_refused(client: &mut Client, kind: FilterKind, key: &str, first: u64) -> (u64, String) {
     let refusal =
         |id| Some((id, client.call(format!("{kind}.ADD {key} {id}")))).filter(|(_, reply)| reply.is_error());
     let (id, reply) = (first..first + 20_000).find_map(refusal).expect("an add is refused");

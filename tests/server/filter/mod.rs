@@ -13,20 +13,20 @@ use crate::support::{Client, Reply};
 
 /// A kind of filter, by the prefix of its commands.
 #[derive(Clone, Copy, Debug, PartialEq)]
-struct Kind(&'static str);
+struct FilterKind(&'static str);
 
-const BLOOM: Kind = Kind("BF");
-const CUCKOO: Kind = Kind("CF");
-const COUNTING: Kind = Kind("CBF");
-const KINDS: [Kind; 3] = [BLOOM, CUCKOO, COUNTING];
+const BLOOM: FilterKind = FilterKind("BF");
+const CUCKOO: FilterKind = FilterKind("CF");
+const COUNTING: FilterKind = FilterKind("CBF");
+const KINDS: [FilterKind; 3] = [BLOOM, CUCKOO, COUNTING];
 
-impl std::fmt::Display for Kind {
+impl std::fmt::Display for FilterKind {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         out.write_str(self.0)
     }
 }
 
-impl Kind {
+impl FilterKind {
     fn reserve(self, key: &str, capacity: u64) -> String {
         format!("CW.{self}.RESERVE {key} {} {capacity}", if self == CUCKOO { "" } else { "0.01" })
     }

@@ -4,7 +4,7 @@ use super::limits::add_until_refused;
 use super::*;
 use crate::support::Server;
 
-fn trusted(client: &mut Client, kind: Kind, key: &str) {
+fn trusted(client: &mut Client, kind: FilterKind, key: &str) {
     kind.fill(client, key, 1000, 1);
     assert_eq!(client.call(format!("CACHE.TRUST {key}")), "OK");
     assert!(turns_away(client, key));

@@ -12,7 +12,9 @@ use serde::{Deserialize, Serialize};
 use self::buckets::{Buckets, Entry};
 use super::hash::mix;
 use super::table::{self, MAX_LINES};
-use super::{Deletable, Filter, Hash, Header, Kind, MAX_CAPACITY, MAX_EXPANSION, Refusal, Room, Table};
+use super::{
+    Budget, Deletable, Filter, FilterKind, Hash, Header, MAX_CAPACITY, MAX_EXPANSION, Refusal, Table,
+};
 
 /// With buckets of four, each full table adds 0.012% to the error rate.
 const MAX_TABLES: usize = 32;
@@ -26,7 +28,7 @@ pub struct Shape {
     /// Of the first table.
     pub capacity: u64,
     pub bucket_size: u8,
-    /// How many fingerprints an add may move to make room.
+    /// How many fingerprints an add may move to free a slot.
     pub max_moves: u16,
     /// How much larger each table is than the one before, a power of two; 0 if there is never a second.
     pub expansion: u16,
@@ -197,8 +199,8 @@ impl Cuckoo {
         let max_moves = max_moves.min(MOST_SLOTS_SEARCHED / u16::from(self.header.shape.bucket_size));
         let free = (0..tables).find(|&index| self.layout(index).put(&mut self.tables[1 + index], entry));
         let index = free.or_else(|| {
-            let roomy = (0..tables).rfind(|&index| self.occupied[index] < self.capacity(index));
-            let index = roomy.unwrap_or(tables - 1);
+            let under_capacity = (0..tables).rfind(|&index| self.occupied[index] < self.capacity(index));
+            let index = under_capacity.unwrap_or(tables - 1);
             self.layout(index).push_in(&mut self.tables[1 + index], entry, max_moves, dice).then_some(index)
         });
         index.map(|index| self.occupied[index] += 1).is_some()
@@ -224,11 +226,11 @@ impl Cuckoo {
     }
 
     #[cold]
-    fn stash(&mut self, hash: Hash, room: Room) -> Result<(), Refusal> {
+    fn stash(&mut self, hash: Hash, budget: Budget) -> Result<(), Refusal> {
         if self.stashed(hash) == 0 {
             let lines = stash::lines_for(self.stashed_keys + 1);
             if lines > self.header.stash_lines {
-                let mut larger = Table::beside(&self.tables[1..], lines, room)?;
+                let mut larger = Table::beside(&self.tables[1..], lines, budget)?;
                 stash::copy_into(&self.tables[STASH], &mut larger);
                 self.stashed_keys = stash::keys(&larger);
                 self.tables[STASH] = larger;
@@ -241,7 +243,7 @@ impl Cuckoo {
     }
 
     #[cold]
-    fn grow_for(&mut self, entry: Entry, room: Room) -> Result<(), Refusal> {
+    fn grow_for(&mut self, entry: Entry, budget: Budget) -> Result<(), Refusal> {
         let index = self.header.tables;
         if self.header.shape.expansion == 0 {
             return Err(Refusal::Full);
@@ -250,7 +252,7 @@ impl Cuckoo {
             return Err(Refusal::TooManyTables);
         }
         let mut table =
-            Table::beside(&self.tables, self.header.lines(index).ok_or(Refusal::TooLarge)?, room)?;
+            Table::beside(&self.tables, self.header.lines(index).ok_or(Refusal::TooLarge)?, budget)?;
         self.occupied.push(self.layout(index).put(&mut table, entry).into());
         self.tables.push(table);
         self.header.tables += 1;
@@ -259,7 +261,7 @@ impl Cuckoo {
 }
 
 impl Filter for Cuckoo {
-    const KIND: Kind = Kind::Cuckoo;
+    const KIND: FilterKind = FilterKind::Cuckoo;
     type Header = CuckooHeader;
 
     fn with_tables(header: CuckooHeader, tables: Vec<Table>) -> Self {
@@ -295,15 +297,15 @@ impl Filter for Cuckoo {
     }
 
     #[inline]
-    fn add(&mut self, hash: Hash, room: Room) -> Result<bool, Refusal> {
+    fn add(&mut self, hash: Hash, budget: Budget) -> Result<bool, Refusal> {
         let (entry, tables) = (self.entry(hash), self.header.tables);
         let Shape { bucket_size, max_moves, .. } = self.header.shape;
         if self.count(hash) >= bucket_size.min(2).into() {
-            self.stash(hash, room)?;
+            self.stash(hash, budget)?;
         } else if !self.place(entry, tables, max_moves, mix(hash.place)) {
             match self.spare_capacity(tables) {
-                Some(1..) => self.stash(hash, room)?,
-                _ => self.grow_for(entry, room)?,
+                Some(1..) => self.stash(hash, budget)?,
+                _ => self.grow_for(entry, budget)?,
             }
         }
         self.wrote(1);

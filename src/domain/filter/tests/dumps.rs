@@ -100,10 +100,10 @@ fn chunks_from_before_and_after_a_cuckoo_add_do_not_fit_together() {
 fn a_header_that_claims_gigabytes_takes_memory_only_as_data_arrives() {
     let header = BloomHeader::new(1, strength(1e-9), MAX_CAPACITY, 0);
     let payload = postcard::to_stdvec(&(header, false)).unwrap();
-    let mut image = Image::<Bloom>::open_stored(&seal(Kind::Bloom, FIRST, &payload, 0)).unwrap();
+    let mut image = Image::<Bloom>::open_stored(&seal(FilterKind::Bloom, FIRST, &payload, 0)).unwrap();
     assert!(image.bytes() < 1000);
     for chunks in 1..20 {
-        image.load(&seal(Kind::Bloom, FIRST + chunks, &vec![0; 512 << 10], image.stamp())).unwrap();
+        image.load(&seal(FilterKind::Bloom, FIRST + chunks, &vec![0; 512 << 10], image.stamp())).unwrap();
         assert!(image.bytes() <= 8 * chunks as usize * (512 << 10) + 1000);
     }
 }
@@ -113,7 +113,7 @@ fn a_header_that_claims_gigabytes_takes_memory_only_as_data_arrives() {
 fn well_sealed_nonsense_is_refused_or_harmless() {
     fn check<F: Filter>(filter: F, exercise: fn(&mut F, Hash)) {
         let mut random = SmallRng::seed_from_u64(1);
-        let small: Room = &|total, _| if total < 100_000 { Ok(()) } else { Err(Refusal::TooLarge) };
+        let small: Budget = &|total, _| if total < 100_000 { Ok(()) } else { Err(Refusal::TooLarge) };
         let mut accepted = 0;
         for _ in 0..2000 {
             let mut payload = postcard::to_stdvec(&(filter.header(), false)).unwrap();

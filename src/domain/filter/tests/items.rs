@@ -8,7 +8,7 @@ use rand::{Rng, SeedableRng};
 
 use super::*;
 
-fn no_room(_: u64, _: u64) -> Result<(), Refusal> {
+fn no_memory(_: u64, _: u64) -> Result<(), Refusal> {
     Err(Refusal::NoMemory)
 }
 
@@ -22,8 +22,8 @@ fn churn<F: Deletable + PartialEq + Debug>(mut filter: F, ids: u64, seed: u64, t
         let number = random.random_range(0..ids) >> random.random_range(0..3);
         let (hash, count) = (id(&filter, number), stored.entry(number).or_default());
         if random.random_bool(if step / 1500 % 2 == 0 { 0.8 } else { 0.1 }) {
-            let room: Room = if random.random_bool(0.3) { &no_room } else { &unlimited };
-            if filter.add(hash, room).is_ok() {
+            let budget: Budget = if random.random_bool(0.3) { &no_memory } else { &unlimited };
+            if filter.add(hash, budget).is_ok() {
                 replica.add(hash, &unlimited).unwrap();
                 *count += 1;
             }
@@ -97,7 +97,7 @@ fn a_cuckoo_filter_of_any_shape_holds_its_capacity_without_growing() {
 }
 
 #[test]
-fn one_item_added_many_times_takes_no_room_from_the_others() {
+fn one_item_added_many_times_takes_no_slots_from_the_others() {
     for (capacity, expansion) in [(4, 0), (100, 0), (1000, 2)] {
         let mut filter = cuckoo(4, sized(capacity, expansion));
         let (hot, empty) = (filter.hash(b"hot"), filter.bytes());
@@ -118,11 +118,11 @@ fn repeats_use_up_none_of_a_counting_filters_capacity() {
 
 #[test]
 fn a_refused_add_changes_nothing() {
-    fn check<F: Filter + PartialEq + Debug>(mut filter: F, room: Room, expected: Refusal) {
+    fn check<F: Filter + PartialEq + Debug>(mut filter: F, budget: Budget, expected: Refusal) {
         let mut refused = 0;
         for number in 0..1500 {
             let before = copy(&filter);
-            if let Err(refusal) = filter.add(id(&filter, number), room) {
+            if let Err(refusal) = filter.add(id(&filter, number), budget) {
                 assert!(refusal == expected && filter == before, "{refusal:?}");
                 refused += 1;
             }
@@ -130,11 +130,11 @@ fn a_refused_add_changes_nothing() {
         assert!(refused > 100);
     }
     check(bloom(1, 0.01, 100, 0), &unlimited, Refusal::Full);
-    check(bloom(1, 0.01, 100, 2), &no_room, Refusal::NoMemory);
+    check(bloom(1, 0.01, 100, 2), &no_memory, Refusal::NoMemory);
     check(bloom(1, 0.01, 1, 1), &unlimited, Refusal::TooManyTables);
     check(counting(1, 0.01, 100), &unlimited, Refusal::Full);
     check(cuckoo(1, sized(100, 0)), &unlimited, Refusal::Full);
-    check(cuckoo(1, sized(100, 2)), &no_room, Refusal::NoMemory);
+    check(cuckoo(1, sized(100, 2)), &no_memory, Refusal::NoMemory);
     check(cuckoo(1, sized(8, 1)), &unlimited, Refusal::TooManyTables);
 }
 

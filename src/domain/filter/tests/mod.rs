@@ -1,6 +1,8 @@
+mod budget;
 mod dumps;
 mod items;
 mod rates;
+mod trust;
 
 use super::bloom::{Bloom, BloomHeader};
 use super::counting::{Counting, CountingHeader};
