@@ -66,7 +66,7 @@ fn every_stored_form_opens_with_the_same_content() {
 fn scandump_chunks_load() {
     each_format(|folder| {
         check_listed(&open(&folder.join("loadchunk.resp")), folder, |key| {
-            family_of(key).ends_with('F') && key != "BF:partly-loaded"
+            family_of(key).ends_with('F') && !key.starts_with("BF:partly-loaded")
         });
     });
 }

@@ -39,8 +39,7 @@ OK
 
 fn info(ctx: &Ctx, mut args: Args) -> Result {
     let key = ctx.read(args.word("key")?);
-    if let Some((kind, trusted)) = filter::describe(&key) {
-        ctx.reply_fields(&[("kind", &kind), ("trusted", &trusted)]);
+    if filter::reply_info(&key) {
         return Ok(());
     }
     let now = ctx.now();

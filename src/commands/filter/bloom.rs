@@ -7,6 +7,7 @@ use super::items::{Add, exists, exists_many};
 use super::syntax::*;
 use super::value::{self, Events, Family, FilterValue, find, require};
 use crate::domain::filter::bloom::{Bloom, BloomHeader};
+use crate::domain::filter::dump::version;
 use crate::domain::filter::{Filter, MAX_EXPANSION, Strength};
 use crate::host::{Args, Command, Ctx, Error, Kind, Param, Result, Simple};
 
@@ -14,7 +15,7 @@ const DEFAULT_RATE: f64 = 0.01;
 const DEFAULT_CAPACITY: u64 = 100;
 const DEFAULT_EXPANSION: u16 = 2;
 
-pub static KIND: Kind = Kind::of::<FilterValue<Bloom>>(c"cw-bloom-", 1);
+pub static KIND: Kind = Kind::of::<FilterValue<Bloom>>(c"cw-bloom-", version::<Bloom>());
 
 impl Family for Bloom {
     const NAME: &str = "bloom";
@@ -332,7 +333,7 @@ pub(super) fn scan_dump<F: Family>(ctx: &Ctx, mut args: Args) -> Result {
     let value = key.get::<FilterValue<F>>()?.ok_or(NOT_FOUND)?;
     let iterator =
         args.word("iterator")?.to_i64().ok_or(Error::verbatim("Second argument must be numeric"))?;
-    dump::reply_chunk(ctx, dump::next_chunk(value, iterator)?, Some(b""));
+    dump::reply_chunk(ctx, dump::next_chunk(ctx, value, iterator)?, Some(b""));
     Ok(())
 }
 

@@ -9,9 +9,10 @@ use super::syntax::*;
 use super::value::{self, Events, Family, FilterValue};
 use crate::domain::filter::bloom::Bloom;
 use crate::domain::filter::counting::{Counting, CountingHeader};
+use crate::domain::filter::dump::version;
 use crate::host::{Args, Command, Ctx, Error, Kind, Param, Result};
 
-pub static KIND: Kind = Kind::of::<FilterValue<Counting>>(c"cw-cbloom", 1);
+pub static KIND: Kind = Kind::of::<FilterValue<Counting>>(c"cw-cbloom", version::<Counting>());
 
 impl Family for Counting {
     const NAME: &str = "counting";

@@ -9,6 +9,7 @@ use super::items::{Add, count, delete, exists, exists_many};
 use super::syntax::*;
 use super::value::{self, Events, Family, FilterValue, require};
 use crate::domain::filter::cuckoo::{Cuckoo, CuckooHeader, Shape};
+use crate::domain::filter::dump::version;
 use crate::domain::filter::{Filter, MAX_CAPACITY};
 use crate::host::{Args, Command, Ctx, Error, Flag, Kind, OK, Param, Result, Simple, Str};
 
@@ -17,7 +18,7 @@ const MIN_CAPACITY: u64 = 4;
 const BAD_CAPACITY: Error = Error::verbatim("Bad capacity");
 const INVALID_POSITION: Error = Error::verbatim("Invalid position");
 
-pub static KIND: Kind = Kind::of::<FilterValue<Cuckoo>>(c"cw-cuckoo", 1);
+pub static KIND: Kind = Kind::of::<FilterValue<Cuckoo>>(c"cw-cuckoo", version::<Cuckoo>());
 
 impl Family for Cuckoo {
     const NAME: &str = "cuckoo";
@@ -372,8 +373,8 @@ fn scan_dump(ctx: &Ctx, mut args: Args) -> Result {
     let key = ctx.read(name);
     let value = key.get::<FilterValue<Cuckoo>>()?.ok_or(NOT_FOUND)?;
     // As in RedisBloom, a filter without items has no dump.
-    let next =
-        dump::next_chunk(value, iterator)?.filter(|_| value.filter().is_ok_and(|filter| filter.items() > 0));
+    let next = dump::next_chunk(ctx, value, iterator)?
+        .filter(|_| value.filter().is_ok_and(|filter| filter.items() > 0));
     dump::reply_chunk(ctx, next, None);
     Ok(())
 }

@@ -3,7 +3,8 @@
 use super::budget::{budget, refused};
 use super::syntax::{NEW_KEY, NOT_FOUND, READ_KEY};
 use super::value::{Family, FilterValue, replicate_chunk};
-use crate::domain::filter::dump::{FIRST, Image, LoadError};
+use crate::domain::filter::cursor::{self, Dumped};
+use crate::domain::filter::dump::{FIRST, Image, LoadError, MARK};
 use crate::domain::filter::trust::{Doubt, Trust};
 use crate::host::{Bulk, Ctx, Error, OK, Param, Result, Str};
 
@@ -13,35 +14,17 @@ pub const LOAD_PARAMS: &[Param] = &[NEW_KEY, Param::integer("iterator"), Param::
 const CHANGED: Error =
     Error::verbatim("ERR the filter has changed since this dump began; start again, or dump a COPY of it");
 
-/// An iterator is the number of a chunk, and above it a check of the filter's state when the dump began.
-#[derive(Clone, Copy)]
-struct Position {
-    /// 20 bits, which keeps the iterator exact in Lua and JavaScript. With 0, nothing is checked.
-    check: i64,
-    chunk: u32,
-}
-
-impl From<i64> for Position {
-    fn from(iterator: i64) -> Self {
-        Self { check: iterator >> 32, chunk: iterator as u32 }
-    }
-}
-
-impl From<Position> for i64 {
-    fn from(position: Position) -> Self {
-        position.check << 32 | i64::from(position.chunk)
-    }
-}
-
 /// The chunk that follows `iterator`, with its own iterator.
-pub fn next_chunk<F: Family>(value: &FilterValue<F>, iterator: i64) -> Result<Option<(i64, Vec<u8>)>> {
+pub fn next_chunk<F: Family>(
+    ctx: &Ctx,
+    value: &FilterValue<F>,
+    iterator: i64,
+) -> Result<Option<(i64, Vec<u8>)>> {
     value.filter()?;
-    let (last, check) = (Position::from(iterator), (value.image.stamp() % ((1 << 20) - 1) + 1) as i64);
-    if last.check > 0 && last.check != check {
-        return Err(CHANGED);
-    }
-    let next = last.chunk.checked_add(1).filter(|_| iterator >= 0);
-    Ok(next.and_then(|chunk| Some((Position { check, chunk }.into(), value.image.chunk(chunk)?))))
+    let epoch = value.image.mark().map(|_| value.epoch(ctx));
+    let next =
+        cursor::advance(iterator, Dumped { stamp: value.image.stamp(), epoch }).map_err(|_| CHANGED)?;
+    Ok(next.and_then(|next| Some((next, value.image.chunk(cursor::chunk_number(next))?))))
 }
 
 /// The end of a dump is the iterator 0 with `end`.
@@ -66,7 +49,7 @@ pub fn load_chunk<F: Family>(ctx: &Ctx, name: &Str, iterator: i64, data: &Str, w
         LoadError::Refused(refusal) => refused::<F>(refusal),
         _ => Error::new(format!("{}: {error}", text.trim_start_matches("ERR ").trim_end_matches('!'))),
     };
-    let number = if iterator < 0 { 0 } else { Position::from(iterator).chunk };
+    let number = cursor::chunk_number(iterator);
     let mut key = ctx.write(name);
     match (key.get_mut::<FilterValue<F>>()?, number) {
         (None, FIRST) => {
@@ -78,6 +61,10 @@ pub fn load_chunk<F: Family>(ctx: &Ctx, name: &Str, iterator: i64, data: &Str, w
         (Some(_), FIRST) => return Err(wording.key_is_taken),
         (Some(value), _) => {
             value.image.load_as(number, data.bytes()).map_err(|error| refuse(wording.bad_chunk, error))?;
+            // A filter takes no adds while it is loading, so the epoch ends with each part of its tables.
+            if number != MARK {
+                value.trust.set(Trust::doubted(Doubt::Loaded));
+            }
         }
     }
     replicate_chunk::<F>(&key, number, data.bytes());

@@ -6,19 +6,20 @@
 //! A write does all that can fail first. Then it changes the key, replicates and notifies.
 //!
 //! Replicas decide nothing. A new filter reaches them as the first chunk of its dump, which has its seed, and
-//! an add as the items that the primary stored.
+//! an add as the items that the primary stored. A mark follows them as a chunk of its own.
 
 pub mod bloom;
 mod budget;
 pub mod counting;
 pub mod cuckoo;
 mod dump;
+mod guard;
 mod items;
 mod syntax;
 mod trust;
 mod value;
 
-pub use trust::{describe, rules_out};
+pub use guard::{reply_info, rules_out};
 
 use crate::host::Command;
 

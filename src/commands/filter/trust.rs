@@ -1,30 +1,31 @@
-//! CACHE.TRUST, and what the cache asks of a filter of any kind.
+//! CACHE.TRUST.
 
-use std::cell::Cell;
-
-use super::value::{Family, FilterValue};
-use crate::counters::FILTER_BYPASSED;
+use super::value::{Family, FilterValue, replicate_chunk};
+use crate::domain::filter::Mark;
 use crate::domain::filter::bloom::Bloom;
 use crate::domain::filter::counting::Counting;
 use crate::domain::filter::cuckoo::Cuckoo;
-use crate::domain::filter::trust::{Denial, Doubt, Trust};
-use crate::domain::time::{Instant, Millis};
-use crate::host::{
-    Access, Args, Command, Ctx, Error, Flag, Global, Key, Level, OK, Param, Result, Str, printable,
-};
+use crate::domain::filter::dump::{self, Image};
+use crate::domain::filter::trust::{Claim, Denial, Doubt, Marking};
+use crate::domain::sequence;
+use crate::host::{Access, Args, Command, Ctx, Error, Flag, Key, OK, Param, Result};
 
 pub const TRUST: Command = Command {
     name: "CACHE.TRUST",
     summary: "Declares that a filter holds every id, so that reads with FILTER may be answered from it.",
     complexity: "O(1)",
     flags: &[Flag::Write],
-    params: &[Param::key("filter", Access::Write)],
+    params: &[
+        Param::key("filter", Access::Write),
+        Param::bytes("bytes").option("MARK"),
+        Param::integer("n").option("EPOCH"),
+    ],
     example: r#"
 > BF.RESERVE user-ids 0.000001 100000
 OK
 > BF.ADD user-ids 42
 (integer) 1
-> CACHE.TRUST user-ids
+> CACHE.TRUST user-ids MARK 42
 OK
 > CACHE.GETOREXPIRE user:43 FILTER user-ids 43
 1) absent
@@ -35,69 +36,46 @@ OK
     handler: trust,
 };
 
-const WARNING_INTERVAL: Millis = Millis(60_000);
-static NEXT_WARNING: Global<Instant> = Global::new(Instant::PAST);
-
-/// A filter of any kind.
-trait Guard {
-    fn kind(&self) -> &'static str;
-    fn trust(&self) -> &Cell<Trust>;
-    fn lacks(&self, item: &[u8]) -> bool;
-}
-
-impl<F: Family> Guard for FilterValue<F> {
-    fn kind(&self) -> &'static str {
-        F::NAME
-    }
-
-    fn trust(&self) -> &Cell<Trust> {
-        &self.trust
-    }
-
-    fn lacks(&self, item: &[u8]) -> bool {
-        self.filter().is_ok_and(|filter| !filter.contains(filter.hash(item)))
-    }
-}
-
-fn guard<'a>(key: &'a Key) -> Result<Option<&'a dyn Guard>> {
-    fn of<'a, F: Family>(key: &'a Key) -> Result<Option<&'a dyn Guard>> {
-        Ok(key.get::<FilterValue<F>>()?.map(|value| value as _))
-    }
-    of::<Bloom>(key).or_else(|_| of::<Cuckoo>(key)).or_else(|_| of::<Counting>(key))
-}
-
-fn denied(denial: Denial) -> Error {
-    Error::new(format!("the filter cannot be trusted: {denial}"))
-}
-
 fn trust(ctx: &Ctx, mut args: Args) -> Result {
-    let key = ctx.read(args.word("filter")?);
-    let trust = guard(&key)?.ok_or_else(|| denied(Denial::Rebuild(Doubt::Missing)))?.trust();
-    trust.set(trust.get().give(ctx.term(), ctx.is_primary()).map_err(denied)?);
+    let (name, mut mark, mut epoch) = (args.word("filter")?, None, None);
+    let too_long = || Error::new(format!("MARK bytes must be at most {} bytes long", Mark::MAX_BYTES));
+    while let Some(option) = args.option()? {
+        match option {
+            "MARK" => mark = Some(Mark::new(args.bytes("bytes")?).ok_or_else(too_long)?),
+            "EPOCH" => epoch = Some(args.integer("n", 1..=sequence::HIGHEST)?),
+            other => unreachable!("{other} is declared, but not read"),
+        }
+    }
+    let key = ctx.write(name);
+    if key.get::<FilterValue<Bloom>>().is_ok() {
+        give::<Bloom>(key, mark, epoch)?;
+    } else if key.get::<FilterValue<Cuckoo>>().is_ok() {
+        give::<Cuckoo>(key, mark, epoch)?;
+    } else {
+        give::<Counting>(key, mark, epoch)?;
+    }
     ctx.reply(OK);
     Ok(())
 }
 
-/// Whether the filter under `name` is trusted and lacks `item`. One that is missing or not trusted lets the
-/// read through, which is counted.
-pub fn rules_out(ctx: &Ctx, name: &Str, item: &[u8]) -> Result<bool> {
-    let key = ctx.read(name);
-    let doubt = match guard(&key)? {
-        Some(guard) if guard.trust().get().holds(ctx.term()) => return Ok(guard.lacks(item)),
-        Some(guard) => guard.trust().get().doubt(ctx.term()),
-        None => Some(Doubt::Missing),
+/// Only the mark is replicated, never the trust.
+fn give<F: Family>(mut key: Key, mark: Option<Mark>, epoch: Option<u64>) -> Result {
+    let denied = |denial| Error::new(format!("the filter cannot be trusted: {denial}"));
+    let ctx = key.ctx();
+    let value = key.get_mut::<FilterValue<F>>()?.ok_or_else(|| denied(Denial::Rebuild(Doubt::Missing)))?;
+    let marking = match (F::CATCHES_UP, value.image.mark()) {
+        (false, _) => Marking::Impossible,
+        (true, None) => Marking::Unmarked,
+        (true, Some(_)) => Marking::Marked,
     };
-    FILTER_BYPASSED.add_one();
-    if NEXT_WARNING.with(ctx, |next| *next <= ctx.now()) {
-        NEXT_WARNING.with(ctx, |next| *next = ctx.now() + WARNING_INTERVAL);
-        let reason = doubt.map_or("CACHE.TRUST has not been called on it".into(), |doubt| doubt.to_string());
-        let name = printable(name.bytes());
-        ctx.log(Level::Warning, &format!("reads are passing the filter '{name}' unchecked: {reason}"));
+    let claim = Claim { sets_mark: mark.is_some(), epoch };
+    value.trust.set(value.trust.get().give(claim, marking, ctx.term(), ctx.is_primary()).map_err(denied)?);
+    // A filter that could be trusted is whole.
+    if let (Some(mark), Image::Whole(filter)) = (mark, &mut value.image) {
+        let chunk = dump::marking::<F>(filter.header(), &mark);
+        filter.set_mark(mark);
+        replicate_chunk::<F>(&key, dump::MARK, &chunk);
+        key.changed([c"cache.trust"]);
     }
-    Ok(false)
-}
-
-/// For CACHE.INFO: the kind of filter under the key, and whether it is trusted.
-pub fn describe(key: &Key) -> Option<(&'static str, bool)> {
-    guard(key).ok()?.map(|guard| (guard.kind(), guard.trust().get().holds(key.ctx().term())))
+    Ok(())
 }

@@ -5,14 +5,17 @@ use std::ffi::CStr;
 
 use super::budget::{budget, refused};
 use super::syntax::{EXISTS, NOT_FOUND};
+use crate::commands::draw_numbers;
 use crate::domain::filter::Filter;
 use crate::domain::filter::dump::{self, Image, LoadError};
-use crate::domain::filter::trust::{Doubt, Trust};
+use crate::domain::filter::trust::{Doubt, Trust, draw_epoch};
 use crate::domain::journal::Damaged;
-use crate::host::{Ctx, Error, Key, Kind, OK, Result, Source, Stored, Str, Value};
+use crate::host::{Ctx, Error, Global, Key, Kind, OK, Result, Source, Stored, Str, Value};
 
 const STILL_LOADING: Error =
     Error::verbatim("ERR the filter is only partly loaded; send its other chunks, or delete it");
+
+static NODE_SALT: Global<Option<u32>> = Global::new(None);
 
 /// What the commands of one kind of filter have of their own.
 pub trait Family: Filter {
@@ -49,6 +52,16 @@ pub struct FilterValue<F: Filter> {
 impl<F: Filter> FilterValue<F> {
     pub fn new(image: Image<F>, trust: Trust) -> Self {
         Self { image, trust: Cell::new(trust) }
+    }
+
+    pub fn epoch(&self, ctx: &Ctx) -> u64 {
+        let (trust, term) = (self.trust.get(), ctx.term());
+        trust.epoch(term).unwrap_or_else(|| {
+            let salt = NODE_SALT.with(ctx, |salt| *salt.get_or_insert_with(|| ctx.random()));
+            let number = draw_numbers(ctx, |numbers| draw_epoch(numbers, ctx.now(), salt));
+            self.trust.set(trust.with_epoch(number, term));
+            number
+        })
     }
 
     #[inline]

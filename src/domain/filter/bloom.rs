@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::sizing::{BITS, Geometry};
 use super::table::LINE_BYTES;
 use super::{
-    Budget, Filter, FilterKind, Hash, Header, MAX_CAPACITY, MAX_EXPANSION, Refusal, Strength, Table,
+    Budget, Filter, FilterKind, Hash, Header, MAX_CAPACITY, MAX_EXPANSION, Mark, Refusal, Strength, Table,
 };
 
 /// Only a filter whose layers are all of one size gets this far. Every look-up reads every layer.
@@ -25,11 +25,14 @@ pub struct BloomHeader {
     layers: u32,
     /// The older layers are full.
     items_in_newest: u64,
+    /// A dump has it after the header, so that a filter without one is stored as in version 1.
+    #[serde(skip)]
+    mark: Option<Mark>,
 }
 
 impl BloomHeader {
     pub fn new(seed: u64, strength: Strength, capacity: u64, expansion: u16) -> Self {
-        Self { seed, strength, capacity, expansion, layers: 1, items_in_newest: 0 }
+        Self { seed, strength, capacity, expansion, layers: 1, items_in_newest: 0, mark: None }
     }
 
     fn layer(&self, index: u32) -> Option<Layer> {
@@ -62,6 +65,18 @@ impl Header for BloomHeader {
             && (1..=max_layers).contains(&self.layers)
             && self.items_in_newest <= self.layer(self.layers - 1)?.capacity;
         valid.then(|| (0..self.layers).map(|index| Some(self.layer(index)?.geometry.lines)).collect())?
+    }
+
+    fn mark(&self) -> Option<&Mark> {
+        self.mark.as_ref()
+    }
+
+    fn set_mark(&mut self, mark: Mark) {
+        self.mark = Some(mark);
+    }
+
+    fn progress(&self) -> u64 {
+        self.items_in_newest
     }
 }
 
@@ -190,6 +205,7 @@ impl Bloom {
 
 impl Filter for Bloom {
     const KIND: FilterKind = FilterKind::Bloom;
+    const CATCHES_UP: bool = true;
     type Header = BloomHeader;
 
     fn with_tables(header: BloomHeader, tables: Vec<Table>) -> Self {
@@ -199,6 +215,10 @@ impl Filter for Bloom {
 
     fn header(&self) -> &BloomHeader {
         &self.header
+    }
+
+    fn set_mark(&mut self, mark: Mark) {
+        self.header.set_mark(mark);
     }
 
     fn tables(&self) -> &[Table] {

@@ -7,19 +7,31 @@
 //! Chunk 1 holds the header. The later ones hold the tables in order, each chunk a part of one table. Their
 //! checksums are seeded with the filter's seed and revision, so a chunk of another filter, or of this one after
 //! a change that matters, is refused like a damaged one.
+//!
+//! A filter with a mark has chunks of version 2. The mark is in chunk 1, so it is no newer than any table that
+//! is dumped after it, and it shows only once they are all loaded. Every other chunk starts with the filter's
+//! progress, which keeps a mark from being joined to tables that are older than it.
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::table::{self, LINE_BYTES};
-use super::{Budget, Filter, FilterKind, Header, Refusal, Table, unlimited};
+use super::{Budget, Filter, FilterKind, Header, Mark, Refusal, Table, unlimited};
 
 const MAGIC: &[u8; 3] = b"CWF";
-const VERSION: u8 = 1;
+const UNMARKED: u8 = 1;
+const MARKED: u8 = 2;
 /// 512 KiB, half of the lowest `proto-max-bulk-len` that a server can have.
 const CHUNK_LINES: usize = 8192;
 /// The number of the chunk that holds the header.
 pub const FIRST: u32 = 1;
+/// The number of the chunk that moves the mark of a whole filter. It is replicated, and is part of no dump.
+pub const MARK: u32 = 0;
+
+/// The newest format that a kind of filter has.
+pub const fn version<F: Filter>() -> u8 {
+    if F::CATCHES_UP { MARKED } else { UNMARKED }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum LoadError {
@@ -37,6 +49,8 @@ pub enum LoadError {
     OutOfOrder(u32),
     #[error("the filter is already complete")]
     Complete,
+    #[error("the filter may lack items that the mark covers")]
+    BehindMark,
     #[error("there is no memory for the filter")]
     Refused(Refusal),
 }
@@ -64,6 +78,11 @@ pub struct Partial<H> {
 /// The chunk that makes an empty filter with this header.
 pub fn blank<F: Filter>(header: &F::Header) -> Vec<u8> {
     opening::<F>(header, true)
+}
+
+/// The chunk that gives `mark` to a copy of this filter, if that has stored the same items.
+pub fn marking<F: Filter>(header: &F::Header, mark: &Mark) -> Vec<u8> {
+    seal(MARKED, F::KIND, MARK, &[&header.progress().to_le_bytes(), mark.bytes()], stamp(header))
 }
 
 impl<F: Filter> Image<F> {
@@ -94,13 +113,30 @@ impl<F: Filter> Image<F> {
         self.load_as(self.chunks() + 1, chunk)
     }
 
-    /// Like `load`, for a chunk that its sender says has the number `said`.
+    /// Like `load`, for a chunk that its sender says has the number `said`, which may be `MARK`.
     pub fn load_as(&mut self, said: u32, chunk: &[u8]) -> Result<(), LoadError> {
-        let (number, data) = unseal(chunk, F::KIND, self.stamp())?;
+        let Unsealed { version, number, payload } = unseal::<F>(chunk, self.stamp())?;
+        let (progress, data) = match (version, payload.split_first_chunk()) {
+            (UNMARKED, _) => (None, payload),
+            (_, Some((progress, data))) => (Some(u64::from_le_bytes(*progress)), data),
+            (_, None) => return Err(LoadError::Damaged),
+        };
+        if let (Self::Whole(filter), MARK, MARK, Some(progress)) = (&mut *self, said, number, progress) {
+            let mark = Mark::new(data).ok_or(LoadError::Damaged)?;
+            // A replay of the adds before it may have had one refused.
+            if progress != filter.header().progress() {
+                return Err(LoadError::BehindMark);
+            }
+            filter.set_mark(mark);
+            return Ok(());
+        }
         let next = self.chunks() + 1;
         let Self::Partial(Partial { header, lines, tables }) = self else { return Err(LoadError::Complete) };
         if number != next || said != next {
             return Err(LoadError::OutOfOrder(next));
+        }
+        if header.mark().is_some() && progress < Some(header.progress()) {
+            return Err(LoadError::BehindMark);
         }
         let unfinished = |tables: &[Table]| (0..lines.len()).find(|&at| tables[at].0.len() < lines[at]);
         let at = unfinished(tables).ok_or(LoadError::Complete)?;
@@ -129,7 +165,11 @@ impl<F: Filter> Image<F> {
             let mut pieces = table.cells::<u8>().chunks(CHUNK_LINES * LINE_BYTES);
             let count = pieces.len();
             if let Some(piece) = pieces.nth(skip) {
-                return Some(seal(F::KIND, number, piece, self.stamp()));
+                let progress = header.progress().to_le_bytes();
+                return Some(match header.mark() {
+                    None => seal(UNMARKED, F::KIND, number, &[piece], self.stamp()),
+                    Some(_) => seal(MARKED, F::KIND, number, &[&progress, piece], self.stamp()),
+                });
             }
             skip -= count;
         }
@@ -143,8 +183,13 @@ impl<F: Filter> Image<F> {
 
     /// The same for as long as chunks dumped at different times fit together.
     pub fn stamp(&self) -> u64 {
-        let header = self.parts().0;
-        xxh3_64_with_seed(&header.revision().to_le_bytes(), header.seed())
+        stamp(self.parts().0)
+    }
+
+    /// A part has none, since it lacks what the mark covers.
+    pub fn mark(&self) -> Option<&Mark> {
+        let Self::Whole(filter) = self else { return None };
+        filter.header().mark()
     }
 
     pub fn bytes(&self) -> usize {
@@ -172,43 +217,70 @@ impl<F: Filter> Image<F> {
     }
 }
 
+fn stamp(header: &impl Header) -> u64 {
+    xxh3_64_with_seed(&header.revision().to_le_bytes(), header.seed())
+}
+
+/// A filter with a mark is never blank: the mark takes the place of that flag.
 fn opening<F: Filter>(header: &F::Header, blank: bool) -> Vec<u8> {
-    let payload = postcard::to_stdvec(&Opening { header, blank }).expect("a header is plain numbers");
-    seal(F::KIND, FIRST, &payload, 0)
+    let (version, payload) = match header.mark() {
+        None => (UNMARKED, postcard::to_stdvec(&Opening { header, blank })),
+        Some(mark) => (MARKED, postcard::to_stdvec(&(header, mark.bytes()))),
+    };
+    seal(version, F::KIND, FIRST, &[&payload.expect("a header is plain numbers and bytes")], 0)
 }
 
 fn read_opening<F: Filter>(chunk: &[u8]) -> Result<Opening<F::Header>, LoadError> {
-    let (number, payload) = unseal(chunk, F::KIND, 0)?;
+    let Unsealed { version, number: FIRST, payload } = unseal::<F>(chunk, 0)? else {
+        return Err(LoadError::Damaged);
+    };
+    if version == UNMARKED {
+        return decode(payload);
+    }
+    let (mut header, mark): (F::Header, &[u8]) = decode(payload)?;
+    header.set_mark(Mark::new(mark).ok_or(LoadError::Damaged)?);
+    Ok(Opening { header, blank: false })
+}
+
+fn decode<'a, T: Deserialize<'a>>(payload: &'a [u8]) -> Result<T, LoadError> {
     match postcard::take_from_bytes(payload) {
-        Ok((opening, [])) if number == FIRST => Ok(opening),
+        Ok((decoded, [])) => Ok(decoded),
         _ => Err(LoadError::Damaged),
     }
 }
 
-pub(super) fn seal(kind: FilterKind, number: u32, payload: &[u8], stamp: u64) -> Vec<u8> {
+/// The payload is given in parts, so that a table's is copied only once.
+pub(super) fn seal(version: u8, kind: FilterKind, number: u32, payload: &[&[u8]], stamp: u64) -> Vec<u8> {
     const CHECKSUM: &[u8] = &[0; 8];
-    let mut chunk = [MAGIC, &[VERSION, kind as u8][..], &number.to_le_bytes(), payload, CHECKSUM].concat();
+    let frame: [&[u8]; 3] = [MAGIC, &[version, kind as u8], &number.to_le_bytes()];
+    let mut chunk = [&frame, payload, &[CHECKSUM]].concat().concat();
     let end = chunk.len() - CHECKSUM.len();
     let checksum = xxh3_64_with_seed(&chunk[..end], stamp);
     chunk[end..].copy_from_slice(&checksum.to_le_bytes());
     chunk
 }
 
-fn unseal(chunk: &[u8], kind: FilterKind, stamp: u64) -> Result<(u32, &[u8]), LoadError> {
+struct Unsealed<'a> {
+    version: u8,
+    number: u32,
+    payload: &'a [u8],
+}
+
+fn unseal<F: Filter>(chunk: &[u8], stamp: u64) -> Result<Unsealed<'_>, LoadError> {
     if !chunk.starts_with(MAGIC) {
         return Err(if is_redisbloom_header(chunk) { LoadError::RedisBloom } else { LoadError::NotAChunk });
     }
     let (body, checksum) = chunk.split_last_chunk().ok_or(LoadError::Damaged)?;
     let (&[_, _, _, version, its_kind], rest) = body.split_first_chunk().ok_or(LoadError::Damaged)?;
     let (number, payload) = rest.split_first_chunk().ok_or(LoadError::Damaged)?;
-    if version != VERSION {
-        Err(LoadError::Version(version))
-    } else if its_kind != kind as u8 {
+    if (UNMARKED..=MARKED).contains(&version) && its_kind != F::KIND as u8 {
         Err(LoadError::OtherKind)
+    } else if !(UNMARKED..=self::version::<F>()).contains(&version) {
+        Err(LoadError::Version(version))
     } else if xxh3_64_with_seed(body, stamp) != u64::from_le_bytes(*checksum) {
         Err(LoadError::Damaged)
     } else {
-        Ok((u32::from_le_bytes(*number), payload))
+        Ok(Unsealed { version, number: u32::from_le_bytes(*number), payload })
     }
 }
 

@@ -10,8 +10,10 @@ pub mod bloom;
 mod budget;
 pub mod counting;
 pub mod cuckoo;
+pub mod cursor;
 pub mod dump;
 mod hash;
+mod mark;
 mod sizing;
 mod table;
 #[cfg(test)]
@@ -24,6 +26,7 @@ use smallvec::SmallVec;
 
 pub use budget::{Budget, MemoryLimits, unlimited};
 pub use hash::Hash;
+pub use mark::Mark;
 pub use sizing::{MIN_RATE, Strength};
 pub use table::Table;
 
@@ -63,10 +66,24 @@ pub trait Header: Clone + Serialize + DeserializeOwned + Send {
 
     /// The length of each table in cache lines, or `None` if no filter can have this header.
     fn table_lines(&self) -> Option<Vec<usize>>;
+
+    fn mark(&self) -> Option<&Mark> {
+        None
+    }
+
+    /// Only for the kinds that catch up.
+    fn set_mark(&mut self, _: Mark) {}
+
+    /// Rises with every item that is stored within one revision. Only for the kinds that catch up.
+    fn progress(&self) -> u64 {
+        0
+    }
 }
 
 pub trait Filter: Sized + Send + 'static {
     const KIND: FilterKind;
+    /// Whether it takes a mark. A kind with deletes cannot: a delete may have outrun the add that was lost.
+    const CATCHES_UP: bool = false;
     type Header: Header;
 
     /// Joins a valid header and tables of the lengths that it gives. It takes them to be empty and does not read
@@ -77,6 +94,9 @@ pub trait Filter: Sized + Send + 'static {
     fn recount(&mut self) {}
 
     fn header(&self) -> &Self::Header;
+
+    /// Only for the kinds that catch up.
+    fn set_mark(&mut self, _: Mark) {}
 
     fn tables(&self) -> &[Table];
 
@@ -111,7 +131,8 @@ pub trait Filter: Sized + Send + 'static {
     }
 
     fn bytes(&self) -> usize {
-        size_of::<Self>() + size_of_val(self.tables()) + table::bytes(self.tables())
+        let mark = self.header().mark().map_or(0, |mark| mark.bytes().len());
+        size_of::<Self>() + size_of_val(self.tables()) + table::bytes(self.tables()) + mark
     }
 }
 

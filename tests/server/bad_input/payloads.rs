@@ -187,7 +187,7 @@ fn a_restore_that_is_cut_short_or_of_an_unknown_version_is_refused() {
         // The server may take the bytes that follow for the last few.
         let cuts = (0..body.len() - 12).filter(|cut| *cut < 100 || cut % 50 == 0);
         let mut restores: Vec<_> = cuts.map(|cut| dump.restore("key", &body[..cut])).collect();
-        for version in [0, 3, 255] {
+        for version in [0, dump.head[9] + 1, 255] {
             dump.head[9] = version;
             restores.push(dump.restore("key", &body));
         }

@@ -1,8 +1,10 @@
 //! The filter commands. Rates and sizes are tested without a server, beside the filters' own code.
 
+mod catching_up;
 mod dumps;
 mod durability;
 mod limits;
+mod marks;
 mod names;
 mod replies;
 mod trust;
@@ -80,6 +82,16 @@ fn in_batches(client: &mut Client, command: &str, ids: Range<u64>) -> Vec<Reply>
 
 fn digest(client: &mut Client, key: &str) -> Reply {
     client.ok(format!("DEBUG DIGEST-VALUE {key}"))
+}
+
+/// A trusted Bloom filter of the ids below 100, with the mark `99`. Its tables take several chunks.
+fn marked(client: &mut Client, key: &str) {
+    BLOOM.fill(client, key, 1_000_000, 100);
+    client.ok(format!("CACHE.TRUST {key} MARK 99"));
+}
+
+fn info(client: &mut Client, key: &str, field: &str) -> Reply {
+    client.ok(["CACHE.INFO", key]).field(field).clone()
 }
 
 fn restore(client: &mut Client, key: &str, payload: &[u8]) -> Reply {

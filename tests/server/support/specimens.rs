@@ -265,6 +265,35 @@ pub const SPECIMENS: &[Specimen] = &[
             assert_eq!(client.ok(["CBF.EXISTS", key, "item-0"]), 0);
         },
     },
+    Specimen {
+        key: "BF:marked",
+        make: |client, key| {
+            client.ok(format!("BF.RESERVE {key} 1e-9 10"));
+            client.ok(format!("BF.MADD {key} {}", items(0..5)));
+            client.ok(["CACHE.TRUST", key, "MARK", "4"]);
+            client.ok(format!("BF.MADD {key} {}", items(5..20)));
+            client.ok([b"CACHE.TRUST", key.as_bytes(), b"MARK", BINARY]);
+            client.ok(format!("BF.MADD {key} {}", items(20..40)));
+        },
+        check: |client, key| {
+            assert_members(client, "BF", key, 0..40);
+            assert_eq!(client.ok(["CACHE.INFO", key]).field("mark").bytes(), BINARY);
+        },
+    },
+    Specimen {
+        key: "BF:partly-loaded-marked",
+        make: |client, key| {
+            client.ok("BF.RESERVE source 0.01 10");
+            client.ok(format!("BF.MADD source {}", items(0..20)));
+            client.ok("CACHE.TRUST source MARK 19");
+            let chunks = client.loadchunk_calls("BF", "source", key);
+            client.pipeline([&chunks[0], &chunks[1], &Call::of("DEL source")]);
+        },
+        check: |client, key| {
+            assert!(client.call(["BF.EXISTS", key, "item-0"]).error().contains("partly loaded"));
+            assert_eq!(*client.ok(["CACHE.INFO", key]).field("mark"), Reply::Nil);
+        },
+    },
 ];
 
 fn items(numbers: Range<u32>) -> String {

@@ -9,6 +9,10 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::*;
 use crate::domain::filter::dump::{self, FIRST, LoadError, seal};
 
+fn seal_unmarked(kind: FilterKind, number: u32, payload: &[u8], stamp: u64) -> Vec<u8> {
+    seal(1, kind, number, &[payload], stamp)
+}
+
 fn digest<F: Filter>(filter: F) -> u64 {
     xxh3_64(&Image::Whole(filter).dump().flat_map(|(_, chunk)| chunk).collect::<Vec<u8>>())
 }
@@ -100,10 +104,13 @@ fn chunks_from_before_and_after_a_cuckoo_add_do_not_fit_together() {
 fn a_header_that_claims_gigabytes_takes_memory_only_as_data_arrives() {
     let header = BloomHeader::new(1, strength(1e-9), MAX_CAPACITY, 0);
     let payload = postcard::to_stdvec(&(header, false)).unwrap();
-    let mut image = Image::<Bloom>::open_stored(&seal(FilterKind::Bloom, FIRST, &payload, 0)).unwrap();
+    let mut image =
+        Image::<Bloom>::open_stored(&seal_unmarked(FilterKind::Bloom, FIRST, &payload, 0)).unwrap();
     assert!(image.bytes() < 1000);
     for chunks in 1..20 {
-        image.load(&seal(FilterKind::Bloom, FIRST + chunks, &vec![0; 512 << 10], image.stamp())).unwrap();
+        image
+            .load(&seal_unmarked(FilterKind::Bloom, FIRST + chunks, &vec![0; 512 << 10], image.stamp()))
+            .unwrap();
         assert!(image.bytes() <= 8 * chunks as usize * (512 << 10) + 1000);
     }
 }
@@ -120,12 +127,14 @@ fn well_sealed_nonsense_is_refused_or_harmless() {
             let at = random.random_range(0..payload.len());
             let huge = postcard::to_stdvec(&(u64::MAX >> random.random_range(0..64))).unwrap();
             payload.splice(at..=at, if random.random() { huge } else { vec![random.random()] });
-            let Ok(mut image) = Image::<F>::open(&seal(F::KIND, FIRST, &payload, 0), small) else { continue };
+            let Ok(mut image) = Image::<F>::open(&seal_unmarked(F::KIND, FIRST, &payload, 0), small) else {
+                continue;
+            };
             let (header, _): (F::Header, bool) = postcard::from_bytes(&payload).unwrap();
             for lines in header.table_lines().unwrap().into_iter().filter(|&lines| lines > 0) {
                 let mut data = vec![if random.random() { 0xff } else { 0 }; lines * 64];
                 random.clone().fill_bytes(&mut data[..random.random_range(0..=lines * 64)]);
-                let _ = image.load(&seal(F::KIND, image.chunks() + 1, &data, image.stamp()));
+                let _ = image.load(&seal_unmarked(F::KIND, image.chunks() + 1, &data, image.stamp()));
             }
             let mut loaded = whole(image);
             for number in 0..40 {

@@ -1,6 +1,7 @@
 mod budget;
 mod dumps;
 mod items;
+mod marks;
 mod rates;
 mod trust;
 
