@@ -8,7 +8,7 @@ use arbitrary::Arbitrary;
 use cachewall::domain::cache::{self, Age, Cache, Found, Packed, Reading, Request};
 use cachewall::domain::journal::{self, Envelope, Journaled, Reader};
 use cachewall::domain::key::KeyId;
-use cachewall::domain::lock::{Ask, Latch, Lock, Mode, Turn};
+use cachewall::domain::lock::{self, Ask, Latch, Lock, Mode};
 use cachewall::domain::queue::{Queue, Ticket};
 use cachewall::domain::rate::{Limiter, Rule};
 use cachewall::domain::sequence::{self, Sequence};
@@ -97,7 +97,7 @@ fn use_entry(packed: &mut Packed, call: &Use) {
         expiry,
         frequency: Some(call.action),
         memory_full: false,
-        term: 1,
+        generation: 1,
         now: NOW,
     };
     let mut step = cache::Step::begin(found, packed, &mut queue, &mut cache, &mut leases);
@@ -126,13 +126,13 @@ fn use_lock(lock: &mut Lock, call: &Use) {
     fences.observe(lock.highest_fence());
     let mode = [Mode::Exclusive, Mode::Read, Mode::Permits(3)][usize::from(call.action / 4 % 3)];
     let ask = Ask { token: call.bytes.into(), ttl: call.duration(), mode, reentrant: true, keep_alive: None };
-    let mut turn = Turn::begin(lock, &mut queue, &mut fences, false, NOW);
+    let mut step = lock::Step::begin(lock, &mut queue, &mut fences, false, NOW);
     match call.action % 4 {
-        0 => _ = turn.release(call.bytes),
-        1 => _ = turn.renew(call.bytes, ask.ttl, || None),
-        _ => _ = turn.acquire(&ask, Ticket(1), false, || None),
+        0 => _ = step.release(call.bytes),
+        1 => _ = step.renew(call.bytes, ask.ttl, || None),
+        _ => _ = step.acquire(&ask, Ticket(1), false, || None),
     }
-    turn.finish();
+    step.finish();
     assert!(lock.next_due() > NOW, "the lock's timer would spin");
 }
 

@@ -4,20 +4,21 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use crate::domain::key::Db;
+use crate::domain::limits;
 use crate::domain::lock::Latch;
 use crate::domain::time::{Instant, Millis};
 use crate::host::{
-    Access, Args, Arrival, Beside, Command, Ctx, Error, Flag, Kind, Line, Nil, Param, Result, Str, Value,
+    Access, Args, Arrival, Beside, Command, Ctx, DataType, Error, Flag, Line, Nil, Param, Result, Str, Value,
     WaitingRoom,
 };
 
-pub static KIND: Kind = Kind::journaled::<Latch>(c"cw-latch-");
+pub static DATA_TYPE: DataType = DataType::journaled::<Latch>(c"cw-latch-");
 
 /// How a latch ended, shared by its waiters: `Some(true)` if it opened, `None` if it vanished. It is noted when it
 /// happens, because by the time that a timer answers them the key may be gone, or hold another latch.
 type Ending = Rc<OnceCell<Option<bool>>>;
 
-pub static WATCHERS: WaitingRoom<Ending> = WaitingRoom::new(attend);
+pub static WATCHERS: WaitingRoom<Ending> = WaitingRoom::new(recheck);
 
 pub const COMMANDS: &[Command] = &[
     Command {
@@ -69,8 +70,8 @@ pub const COMMANDS: &[Command] = &[
 ];
 
 impl Value for Latch {
-    fn kind() -> &'static Kind {
-        &KIND
+    fn data_type() -> &'static DataType {
+        &DATA_TYPE
     }
 
     fn heap_bytes(&self) -> usize {
@@ -86,17 +87,17 @@ impl Value for Latch {
     }
 
     fn arrived(&mut self, ctx: &Ctx, db: Db, name: &Str, _: Arrival) {
-        WATCHERS.visit_soon(ctx, db, name.bytes());
+        WATCHERS.recheck_soon(ctx, db, name.bytes());
     }
 
     fn unlinked(&mut self, ctx: &Ctx, db: Db, name: &Str) {
         note_ending(ctx, db, name, (self.left() == 0).then_some(true));
-        WATCHERS.visit_soon(ctx, db, name.bytes());
+        WATCHERS.recheck_soon(ctx, db, name.bytes());
     }
 }
 
 fn set(ctx: &Ctx, mut args: Args) -> Result {
-    let (name, count) = (args.word("key")?, args.integer("count", 0..=Latch::HIGHEST_COUNT)?);
+    let (name, count) = (args.word("key")?, args.integer("count", limits::LATCH_COUNT)?);
     let ttl = args.duration("ttl-ms")?;
     let mut key = ctx.write(name);
     let is_new = key.get::<Latch>()?.is_none();
@@ -144,11 +145,11 @@ fn wait(ctx: &Ctx, mut args: Args) -> Result {
     let ending = WATCHERS.newest_request(ctx, ctx.db(), name).filter(|ending| ending.get().is_none());
     let waiter = WATCHERS.block(ctx, name, ticket, ending.unwrap_or_default(), patience, false);
     WATCHERS.with_line(ctx, name, |line| line.queue.insert(ticket, None, waiter));
-    WATCHERS.visit_soon(ctx, ctx.db(), name.bytes());
+    WATCHERS.recheck_soon(ctx, ctx.db(), name.bytes());
     Ok(())
 }
 
-fn attend(ctx: &Ctx, name: &Str) {
+fn recheck(ctx: &Ctx, name: &Str) {
     if !ctx.may_read(name) {
         return WATCHERS.try_again(ctx, name);
     }
@@ -161,7 +162,7 @@ fn attend(ctx: &Ctx, name: &Str) {
     answer_ended(ctx, name);
     if WATCHERS.waiters(ctx, name) > 0 {
         // The server counts a key as expired only after its time, and may be slow to notice by itself.
-        WATCHERS.visit_by(ctx, &ctx.key_id(name), expiry.max(ctx.now()) + Millis(1));
+        WATCHERS.recheck_by(ctx, &ctx.key_id(name), expiry.max(ctx.now()) + Millis(1));
     }
 }
 
@@ -183,7 +184,7 @@ fn answer_ended(ctx: &Ctx, name: &Str) {
         let how = *first.request.get()?;
         let waiter = line.queue.remove(ticket)?;
         if line.queue.is_empty() {
-            line.visit_at = Instant::NEVER;
+            line.recheck_at = Instant::NEVER;
         }
         Some((waiter, how))
     };

@@ -3,11 +3,12 @@
 use std::ffi::CStr;
 
 use crate::counters::RATE_REFUSED;
+use crate::domain::limits;
 use crate::domain::rate::{Limiter, Rule};
-use crate::host::{Access, Args, Beside, Command, Ctx, Error, Flag, Kind, OK, Param, Result, Str, Value};
+use crate::host::{Access, Args, Beside, Command, Ctx, DataType, Error, Flag, OK, Param, Result, Str, Value};
 use crate::options;
 
-pub static KIND: Kind = Kind::journaled::<Limiter>(c"cw-rate--");
+pub static DATA_TYPE: DataType = DataType::journaled::<Limiter>(c"cw-rate--");
 
 options!(TakeOption { Burst = "BURST", Cost = "COST", Ban = "BAN" });
 
@@ -56,8 +57,8 @@ OK
 ];
 
 impl Value for Limiter {
-    fn kind() -> &'static Kind {
-        &KIND
+    fn data_type() -> &'static DataType {
+        &DATA_TYPE
     }
 
     fn heap_bytes(&self) -> usize {
@@ -70,13 +71,13 @@ impl Value for Limiter {
 }
 
 fn take(ctx: &Ctx, mut args: Args) -> Result {
-    let (name, limit) = (args.word("key")?, args.integer("limit", 1..=Rule::HIGHEST_LIMIT)?);
+    let (name, limit) = (args.word("key")?, args.integer("limit", limits::RATE)?);
     let mut rule = Rule { limit, period: args.duration("period-ms")?, burst: limit, ban: None };
     let mut cost = 1;
     while let Some(option) = args.option()? {
         match option {
-            TakeOption::Burst => rule.burst = args.integer("n", 1..=Rule::HIGHEST_LIMIT)?,
-            TakeOption::Cost => cost = args.integer("n", 0..=Rule::HIGHEST_LIMIT)?,
+            TakeOption::Burst => rule.burst = args.integer("n", limits::RATE)?,
+            TakeOption::Cost => cost = args.integer("n", 0..=*limits::RATE.end())?,
             TakeOption::Ban => rule.ban = Some(args.duration("ms")?),
         }
     }

@@ -7,6 +7,7 @@ pub mod cache;
 pub mod filter;
 pub mod journal;
 pub mod key;
+pub mod limits;
 pub mod lock;
 pub mod presence;
 pub mod queue;

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::{Error, Result, Str};
+use crate::domain::limits;
 use crate::domain::time::Millis;
 
 /// A command's options, as `options!` declares them.
@@ -116,8 +117,9 @@ impl<'a, W: AsRef<[u8]> + ?Sized> Args<'a, W> {
         if or_forever && word.eq_ignore_ascii_case(b"FOREVER") {
             return Ok(Millis::FOREVER);
         }
-        parse(word, &(shortest..=Millis::LONGEST.0)).map(Millis).ok_or_else(|| {
-            let (longest, or) = (Millis::LONGEST.0, if or_forever { ", or FOREVER" } else { "" });
+        let longest = *limits::DURATION.end();
+        parse(word, &(shortest..=longest)).map(Millis).ok_or_else(|| {
+            let or = if or_forever { ", or FOREVER" } else { "" };
             self.refuse(
                 name,
                 &format!("must be whole milliseconds from {shortest} to {longest} (100 years){or}"),

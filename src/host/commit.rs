@@ -97,7 +97,7 @@ impl Key<'_> {
 
     #[inline]
     fn replicate_changes<T: Value + Journaled>(&self, expiry: Instant, changes: impl FnOnce(&T, Emit<T>)) {
-        self.ctx().if_heard(|_| {
+        self.ctx().if_followed(|_| {
             if let Ok(Held::Value(value)) = self.held::<T>() {
                 changes(&value, &mut |change, beside| {
                     self.propagate(&Envelope::seal::<T>(&change, Some(expiry)), beside)
@@ -107,7 +107,7 @@ impl Key<'_> {
     }
 
     fn replicate_key_change(&self, change: KeyChange) {
-        self.ctx().if_heard(|_| self.propagate(&change.seal(), Beside::Bytes(&[])));
+        self.ctx().if_followed(|_| self.propagate(&change.seal(), Beside::Bytes(&[])));
     }
 
     fn propagate(&self, record: &[u8], beside: Beside) {

@@ -28,7 +28,7 @@ pub(super) fn closed(ctx: &Ctx, id: u64) {
     }
 }
 
-/// For a new term. A holder whose connection stayed open would go on believing that it is kept alive.
+/// For a new generation. A holder whose connection stayed open would go on believing that it is kept alive.
 pub(super) fn disown_all(ctx: &Ctx) {
     for (id, presence) in WATCHED.with(ctx, std::mem::take) {
         presence.disown();

@@ -19,7 +19,7 @@ use crate::domain::key::{Db, KeyId};
 pub trait Value: Stored + Send + 'static {
     const LAYOUT: Layout<Self> = Layout::BOXED;
 
-    fn kind() -> &'static Kind;
+    fn data_type() -> &'static DataType;
 
     /// The memory behind the value, beyond its own size.
     fn heap_bytes(&self) -> usize;
@@ -57,7 +57,7 @@ pub enum Arrival {
 }
 
 /// A value's type as the server knows it.
-pub struct Kind {
+pub struct DataType {
     name: &'static CStr,
     version: u8,
     methods: fn() -> RedisModuleTypeMethods,
@@ -67,7 +67,7 @@ pub struct Kind {
     values: AtomicU64,
 }
 
-impl Kind {
+impl DataType {
     /// `name` has exactly nine characters and is stored with the data, as is `version`.
     pub const fn of<T: Value>(name: &'static CStr, version: u8) -> Self {
         Self {
@@ -150,7 +150,7 @@ fn arrive<T: Value>(ctx: &Ctx, value: &mut T, db: Db, name: &Str, arrival: Arriv
 
 /// Every value goes to the server this way, and comes back through `free`.
 pub(super) fn hand_over<T: Value>(value: T) -> *mut c_void {
-    T::kind().values.fetch_add(1, Relaxed);
+    T::data_type().values.fetch_add(1, Relaxed);
     layout::into_raw(value)
 }
 
@@ -162,7 +162,7 @@ unsafe extern "C" fn load<T: Value>(io: *mut RedisModuleIO, version: c_int) -> *
             (api!(RedisModule_GetDbIdFromIO)(io), (!name.is_null()).then(|| Str::from_raw(name)));
         enter_without_keys(|ctx| {
             let version =
-                u8::try_from(version).ok().filter(|version| (1..=T::kind().version).contains(version));
+                u8::try_from(version).ok().filter(|version| (1..=T::data_type().version).contains(version));
             let mut loaded =
                 version.ok_or(UNKNOWN_VERSION).and_then(|version| T::load(version, &mut Source { ctx, io }));
             match (&mut loaded, name) {
@@ -230,7 +230,7 @@ unsafe extern "C" fn memory<T: Value>(value: *const c_void) -> usize {
 }
 
 unsafe extern "C" fn free<T: Value>(value: *mut c_void) {
-    T::kind().values.fetch_sub(1, Relaxed);
+    T::data_type().values.fetch_sub(1, Relaxed);
     // SAFETY: the server frees a value once and is done with it.
     shielded(|| unsafe { layout::from_raw::<T>(value) }.freed());
 }

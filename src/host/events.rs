@@ -1,4 +1,4 @@
-//! What happens to the server, and the terms into which that divides its life.
+//! What happens to the server, and the generations into which that divides its life.
 
 use std::collections::BTreeMap;
 use std::ffi::{c_char, c_int, c_void};
@@ -7,7 +7,7 @@ use redis_module::raw::{self, RedisModuleCtx, RedisModuleEvent, RedisModuleStrin
 
 use super::load::module;
 use super::timer::Timer;
-use super::{API_OK, Ctx, Error, Global, Result, Str, audience, connections, eviction, frequency, server};
+use super::{API_OK, Ctx, Error, Global, Result, Str, connections, followers, memory};
 use crate::domain::key::Db;
 use crate::domain::time::Instant;
 
@@ -18,29 +18,32 @@ pub enum Event<'a> {
     Flushed(Option<Db>),
     Swapped(Db, Db),
     /// The node changed its role, or loaded its data anew.
-    NewTerm,
+    NewGeneration,
     /// A key of any type, in the context's database.
     Evicted(&'a Str),
 }
 
-struct Terms {
+struct Generations {
     latest: u64,
     of_node: u64,
     of_swapped: BTreeMap<Db, u64>,
 }
 
-static TERMS: Global<Terms> = Global::new(Terms { latest: 1, of_node: 1, of_swapped: BTreeMap::new() });
+static GENERATIONS: Global<Generations> =
+    Global::new(Generations { latest: 1, of_node: 1, of_swapped: BTreeMap::new() });
 
 impl Ctx {
     /// A number, never 0, that changes when the node changes its role or loads its data anew. What was
-    /// noted in one term may have missed writes by the next.
-    pub fn term(&self) -> u64 {
-        TERMS.with(self, |terms| terms.of_node)
+    /// noted in one generation may have missed writes by the next.
+    pub fn generation(&self) -> u64 {
+        GENERATIONS.with(self, |generations| generations.of_node)
     }
 
-    /// Like `term`, but it also changes when the selected database is swapped.
-    pub fn db_term(&self) -> u64 {
-        TERMS.with(self, |terms| terms.of_swapped.get(&self.db()).copied().unwrap_or(terms.of_node))
+    /// Like `generation`, but it also changes when the selected database is swapped.
+    pub fn db_generation(&self) -> u64 {
+        GENERATIONS.with(self, |generations| {
+            generations.of_swapped.get(&self.db()).copied().unwrap_or(generations.of_node)
+        })
     }
 
     /// During `Event::Evicted`, runs `job` before the next command. Its second argument says whether it may
@@ -85,7 +88,7 @@ pub(super) fn subscribe(ctx: &Ctx) -> Result {
         return Err(Error::new("the server refused a subscription to its events"));
     }
     // No event tells of the configuration that the server starts with.
-    Timer::at(ctx, Instant::PAST, frequency::warn_of_policy).detach();
+    Timer::at(ctx, Instant::PAST, memory::config_changed).detach();
     Ok(())
 }
 
@@ -97,7 +100,7 @@ unsafe extern "C" fn on_event(
 ) {
     if event.id != raw::REDISMODULE_EVENT_CLIENT_CHANGE {
         // SAFETY: the server passes its context.
-        unsafe { Ctx::enter(raw, audience::forget) };
+        unsafe { Ctx::enter(raw, followers::forget) };
     }
     // SAFETY: the server passes its context, and `data` is the structure that belongs to the event.
     unsafe {
@@ -114,12 +117,10 @@ unsafe extern "C" fn on_event(
                 swapped(ctx, swap.dbnum_first, swap.dbnum_second);
             }
             (raw::REDISMODULE_EVENT_REPLICATION_ROLE_CHANGED, _)
-            | (raw::REDISMODULE_EVENT_LOADING, raw::REDISMODULE_SUBEVENT_LOADING_ENDED) => new_term(ctx),
-            (raw::REDISMODULE_EVENT_CONFIG, _) => {
-                server::MAXMEMORY.with(ctx, |known| *known = None);
-                frequency::warn_of_policy(ctx);
-                eviction::EVICTS_ANY_KEY.with(ctx, |known| *known = None);
+            | (raw::REDISMODULE_EVENT_LOADING, raw::REDISMODULE_SUBEVENT_LOADING_ENDED) => {
+                new_generation(ctx)
             }
+            (raw::REDISMODULE_EVENT_CONFIG, _) => memory::config_changed(ctx),
             _ => {}
         });
     }
@@ -138,20 +139,24 @@ unsafe extern "C" fn on_evicted(
 
 fn swapped(ctx: &Ctx, first: Db, second: Db) {
     if first != second {
-        TERMS.with(ctx, |terms| {
-            terms.latest += 1;
-            terms.of_swapped.extend([(first, terms.latest), (second, terms.latest)]);
+        GENERATIONS.with(ctx, |generations| {
+            generations.latest += 1;
+            generations.of_swapped.extend([(first, generations.latest), (second, generations.latest)]);
         });
         announce(ctx, Event::Swapped(first, second));
     }
 }
 
-fn new_term(ctx: &Ctx) {
-    TERMS.with(ctx, |terms| {
-        *terms = Terms { latest: terms.latest + 1, of_node: terms.latest + 1, of_swapped: BTreeMap::new() };
+fn new_generation(ctx: &Ctx) {
+    GENERATIONS.with(ctx, |generations| {
+        *generations = Generations {
+            latest: generations.latest + 1,
+            of_node: generations.latest + 1,
+            of_swapped: BTreeMap::new(),
+        };
     });
     connections::disown_all(ctx);
-    announce(ctx, Event::NewTerm);
+    announce(ctx, Event::NewGeneration);
 }
 
 fn announce(ctx: &Ctx, event: Event) {

@@ -7,28 +7,25 @@ use redis_module::raw::{self, RedisModuleCtx};
 use super::{API_OK, Ctx, Global, Key, Value};
 use crate::domain::time::Instant;
 
-/// Read when first needed, and again after CONFIG SET.
-pub(super) static EVICTS_ANY_KEY: Global<Option<bool>> = Global::new(None);
+static OPERATIONS_ENDED: Global<u64> = Global::new(0);
 
-static STEPS_ENDED: Global<u64> = Global::new(0);
-
-/// Identifies one step of the server's work: a command, or an eviction together with its event.
+/// Identifies one operation of the server's work: a command, or an eviction together with its event.
 #[derive(Clone, Copy)]
-pub enum Step {
+pub enum Operation {
     Watched {
         ended_before: u64,
     },
-    /// Redis 7.0 reports no step's end. Its count of commands does as well, but takes an INFO to read.
+    /// Redis 7.0 reports no operation's end. Its count of commands does as well, but takes an INFO to read.
     Counted {
         commands_before: Option<u64>,
     },
 }
 
 impl Ctx {
-    pub fn running_step(&self) -> Step {
+    pub fn running_operation(&self) -> Operation {
         unsafe extern "C" fn ended(raw: *mut RedisModuleCtx, _: *mut c_void) {
             // SAFETY: the server passes its context.
-            unsafe { Ctx::enter(raw, |ctx| STEPS_ENDED.with(ctx, |ended| *ended += 1)) };
+            unsafe { Ctx::enter(raw, |ctx| OPERATIONS_ENDED.with(ctx, |ended| *ended += 1)) };
         }
         // SAFETY: the context is live, and the job has no data to free.
         let is_watched = unsafe {
@@ -36,32 +33,23 @@ impl Ctx {
                 .is_some_and(|add_job| add_job(self.raw, Some(ended), std::ptr::null_mut(), None) == API_OK)
         };
         if is_watched {
-            Step::Watched { ended_before: STEPS_ENDED.with(self, |ended| *ended) }
+            Operation::Watched { ended_before: OPERATIONS_ENDED.with(self, |ended| *ended) }
         } else {
-            Step::Counted { commands_before: self.commands_so_far() }
+            Operation::Counted { commands_before: self.commands_so_far() }
         }
     }
 
-    pub fn is_still_in(&self, step: Step) -> bool {
-        match step {
-            Step::Watched { ended_before } => STEPS_ENDED.with(self, |ended| *ended == ended_before),
-            Step::Counted { commands_before } => self.commands_so_far() == commands_before,
+    pub fn is_still_in(&self, operation: Operation) -> bool {
+        match operation {
+            Operation::Watched { ended_before } => {
+                OPERATIONS_ENDED.with(self, |ended| *ended == ended_before)
+            }
+            Operation::Counted { commands_before } => self.commands_so_far() == commands_before,
         }
     }
 
     fn commands_so_far(&self) -> Option<u64> {
         self.server_statistic(c"stats", c"total_commands_processed")
-    }
-
-    /// Whether the policy also takes keys that have no TTL.
-    pub fn evicts_any_key(&self) -> bool {
-        EVICTS_ANY_KEY.with(self, |known| *known).unwrap_or_else(|| {
-            let info = self.server_info(c"memory");
-            let is_allkeys = info
-                .text(c"maxmemory_policy")
-                .is_none_or(|policy| !policy.to_bytes().starts_with(b"volatile"));
-            EVICTS_ANY_KEY.with(self, |known| *known.insert(is_allkeys))
-        })
     }
 
     /// Whether values that have left their keys still wait to be freed. It takes an INFO.

@@ -4,7 +4,7 @@
 //! a key gets the highest frequency there is.
 
 use super::timer::Timer;
-use super::{API_OK, Ctx, Global, Held, Key, Level, OwnedStr, Value};
+use super::{API_OK, Ctx, Held, Key, OwnedStr, Value};
 use crate::domain::key::KeyId;
 use crate::domain::time::Instant;
 
@@ -48,18 +48,4 @@ pub(super) fn shelter_soon<T: Value>(ctx: &Ctx, key: KeyId) {
         }
     })
     .detach();
-}
-
-static HAS_WARNED: Global<bool> = Global::new(false);
-
-pub(super) fn warn_of_policy(ctx: &Ctx) {
-    let is_by_ttl = || ctx.server_info(c"memory").text(c"maxmemory_policy") == Some(c"volatile-ttl");
-    if !HAS_WARNED.with(ctx, |has_warned| *has_warned) && is_by_ttl() {
-        HAS_WARNED.with(ctx, |has_warned| *has_warned = true);
-        ctx.log(
-            Level::Warning,
-            "maxmemory-policy volatile-ttl evicts pending misses, bans and latches first, as their TTLs are short. \
-             With full memory, loads are then repeated and bans lifted; an LRU or LFU policy avoids that",
-        );
-    }
 }

@@ -127,7 +127,12 @@ impl<'a> Key<'a> {
                 value,
                 |value| change(Held::Value(value)),
                 |moved| {
-                    api!(RedisModule_ModuleTypeReplaceValue)(self.raw, T::kind().raw(), moved, null_mut());
+                    api!(RedisModule_ModuleTypeReplaceValue)(
+                        self.raw,
+                        T::data_type().raw(),
+                        moved,
+                        null_mut(),
+                    );
                 },
             )
         })
@@ -164,7 +169,7 @@ impl<'a> Key<'a> {
         assert!(self.is_writable);
         let value = super::data_type::hand_over(value);
         // SAFETY: the key is open to write, so the server takes the value, and keeps it until it is removed.
-        unsafe { api!(RedisModule_ModuleTypeSetValue)(self.raw, T::kind().raw(), value) };
+        unsafe { api!(RedisModule_ModuleTypeSetValue)(self.raw, T::data_type().raw(), value) };
         value
     }
 
@@ -208,7 +213,7 @@ impl<'a> Key<'a> {
     fn pointer<T: Value>(&self) -> Result<Option<*mut c_void>> {
         // SAFETY: the key is open or null. The value is taken for a `T` only if it has `T`'s type.
         unsafe {
-            if api!(RedisModule_ModuleTypeGetType)(self.raw) == T::kind().raw() {
+            if api!(RedisModule_ModuleTypeGetType)(self.raw) == T::data_type().raw() {
                 return Ok(Some(api!(RedisModule_ModuleTypeGetValue)(self.raw)));
             }
         }

@@ -7,7 +7,8 @@ use redis_module::raw::{self, RedisModuleCtx, RedisModuleString};
 
 use super::context::log;
 use super::{
-    API_ERR, API_OK, Command, Counter, Ctx, Event, Info, Kind, Level, Result, Room, Setting, ShortNames, Str,
+    API_ERR, API_OK, Command, Counter, Ctx, DataType, Event, Info, Level, Result, Room, Setting, ShortNames,
+    Str,
 };
 
 /// Everything that the host needs to know of the product.
@@ -15,7 +16,7 @@ pub struct Module {
     pub name: &'static CStr,
     /// By family.
     pub commands: &'static [&'static [Command]],
-    pub kinds: &'static [&'static Kind],
+    pub data_types: &'static [&'static DataType],
     pub settings: &'static [&'static Setting],
     pub short_names: &'static ShortNames,
     pub counters: &'static [&'static Counter],
@@ -105,7 +106,7 @@ fn load(ctx: &Ctx, module: &'static Module, arguments: &[&Str]) -> Result {
     }));
     set_options(ctx);
     super::config::register_settings(ctx, module.settings, arguments)?;
-    module.kinds.iter().try_for_each(|kind| kind.register(ctx))?;
+    module.data_types.iter().try_for_each(|data_type| data_type.register(ctx))?;
     super::register::register_commands(ctx, module)?;
     super::events::subscribe(ctx)?;
     // SAFETY: the context is that of the load.

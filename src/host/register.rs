@@ -9,10 +9,10 @@ use super::context::one_line;
 use super::describe::{describe, key_range};
 use super::{API_OK, Args, Command, Ctx, Error, Flag, Level, Module, Result, Str};
 
-type Entry = unsafe extern "C" fn(*mut RedisModuleCtx, *mut *mut RedisModuleString, c_int) -> c_int;
+type EntryPoint = unsafe extern "C" fn(*mut RedisModuleCtx, *mut *mut RedisModuleString, c_int) -> c_int;
 
 /// The server passes a command nothing to tell it from the others, so each has an entry point of its own.
-const ENTRIES: [Entry; 80] = seq_macro::seq!(SLOT in 0..80 { [#(entry::<SLOT>,)*] });
+const ENTRIES: [EntryPoint; 80] = seq_macro::seq!(SLOT in 0..80 { [#(entry::<SLOT>,)*] });
 
 static SLOTS: OnceLock<Vec<&Command>> = OnceLock::new();
 
@@ -51,7 +51,7 @@ fn create(
     ctx: &Ctx,
     name: &str,
     command: &Command,
-    entry: Entry,
+    entry: EntryPoint,
     own_category: Option<&str>,
 ) -> Result<bool> {
     let lower_name = one_line(&name.to_lowercase());

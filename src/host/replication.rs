@@ -7,7 +7,7 @@ use std::ffi::CStr;
 
 use smallvec::SmallVec;
 
-use super::audience;
+use super::followers;
 use super::load::module;
 use super::{Access, Args, Arrival, Command, Ctx, Flag, Held, Key, OK, OwnedStr, Param, Result, Str, Value};
 use crate::domain::journal::{Damaged, Envelope, Journaled, KeyChange, Reader};
@@ -29,7 +29,7 @@ pub const APPLY: Command = Command {
 impl Ctx {
     /// Replicates a command of the module's on one key.
     pub fn replicate(&self, command: &CStr, key: &Str, arguments: &[&[u8]]) {
-        self.if_heard(|ctx| {
+        self.if_followed(|ctx| {
             let owned: SmallVec<[_; 2]> = arguments.iter().map(|bytes| OwnedStr::new(bytes)).collect();
             let words: SmallVec<[_; 3]> = [key].into_iter().chain(owned.iter().map(|word| &**word)).collect();
             ctx.propagate(command, &words);
@@ -39,7 +39,7 @@ impl Ctx {
     /// Replicates a command whose arguments are all the server's strings, which are not copied.
     #[inline]
     pub fn replicate_words(&self, command: &CStr, words: &[&Str]) {
-        self.if_heard(|ctx| ctx.propagate(command, words));
+        self.if_followed(|ctx| ctx.propagate(command, words));
     }
 
     /// Replicates the running command as it was called.
@@ -49,8 +49,8 @@ impl Ctx {
     }
 
     #[inline]
-    pub(super) fn if_heard(&self, propagate: impl FnOnce(&Self)) {
-        if self.is_command.get() && !audience::may_exist(self) {
+    pub(super) fn if_followed(&self, propagate: impl FnOnce(&Self)) {
+        if self.is_command.get() && !followers::may_exist(self) {
             // It goes nowhere, but counts the write toward the next save.
             self.replicate_verbatim();
         } else {
@@ -84,7 +84,7 @@ fn apply_any(ctx: &Ctx, mut args: Args) -> Result {
             KeyChange::Expires(expiry) => key.set_expiry(expiry),
         }
     } else {
-        let mut appliers = module().kinds.iter().filter_map(|kind| kind.applier);
+        let mut appliers = module().data_types.iter().filter_map(|data_type| data_type.applier);
         let (_, apply) = appliers.find(|(tag, _)| *tag == envelope.tag).ok_or(Damaged("unknown type"))?;
         apply(&mut key, ctx.reader(envelope.version), change, bytes)?;
         envelope.expiry.into_iter().for_each(|expiry| key.set_expiry(expiry));

@@ -1,8 +1,8 @@
 //! The one waiter mechanism, for cache readers, locks and latches.
 //!
 //! A room has a line for each key that someone waits for or that needs a timer. Whenever the key may have
-//! changed, the room calls its family's `attend`, which looks at the key and answers whom it can. Callbacks
-//! in which writing is unsafe (unlink, disconnect, flush) only ask for such a visit, from a timer.
+//! changed, the room calls its family's `recheck`, which looks at the key and answers whom it can. Callbacks
+//! in which writing is unsafe (unlink, disconnect, flush) only ask for such a recheck, from a timer.
 
 use std::collections::BTreeMap;
 
@@ -36,27 +36,27 @@ impl<R> AsRef<R> for Waiter<R> {
 
 pub struct Line<R> {
     pub queue: Queue<Waiter<R>>,
-    /// When `attend` is next needed. A line without this and without waiters is dropped.
-    pub visit_at: Instant,
+    /// When `recheck` is next needed. A line without this and without waiters is dropped.
+    pub recheck_at: Instant,
     alarm: Alarm,
 }
 
 impl<R> Default for Line<R> {
     fn default() -> Self {
-        Self { queue: Queue::default(), visit_at: Instant::NEVER, alarm: Alarm::new() }
+        Self { queue: Queue::default(), recheck_at: Instant::NEVER, alarm: Alarm::new() }
     }
 }
 
 impl<R> Line<R> {
     fn is_needed(&self) -> bool {
-        !self.queue.is_empty() || self.visit_at != Instant::NEVER
+        !self.queue.is_empty() || self.recheck_at != Instant::NEVER
     }
 }
 
 pub struct WaitingRoom<R> {
     lines: Global<BTreeMap<KeyId, Line<R>>>,
     /// Called from a timer with the key's database selected. It must ask `Ctx::may_write` before it writes.
-    attend: fn(&Ctx, &Str),
+    recheck: fn(&Ctx, &Str),
 }
 
 static LAST_TICKET: Global<u64> = Global::new(0);
@@ -72,8 +72,8 @@ impl Ctx {
 }
 
 impl<R: 'static> WaitingRoom<R> {
-    pub const fn new(attend: fn(&Ctx, &Str)) -> Self {
-        Self { lines: Global::new(BTreeMap::new()), attend }
+    pub const fn new(recheck: fn(&Ctx, &Str)) -> Self {
+        Self { lines: Global::new(BTreeMap::new()), recheck }
     }
 
     pub fn waiters(&self, ctx: &Ctx, name: &Str) -> usize {
@@ -111,32 +111,32 @@ impl<R: 'static> WaitingRoom<R> {
         Waiter { request, client: blocked::block(ctx, place, ctx.now() + patience, Box::new(on_timeout)) }
     }
 
-    /// Has the key attended to by `at`, whether or not anybody waits.
-    pub fn visit_by(&'static self, ctx: &Ctx, key: &KeyId, at: Instant) {
-        self.change_line(ctx, || key.clone(), |line| line.visit_at = line.visit_at.min(at));
+    /// Has the key rechecked by `at`, whether or not anybody waits.
+    pub fn recheck_by(&'static self, ctx: &Ctx, key: &KeyId, at: Instant) {
+        self.change_line(ctx, || key.clone(), |line| line.recheck_at = line.recheck_at.min(at));
     }
 
-    /// Has the key attended to after the running command, if it has a line.
-    pub fn visit_soon(&'static self, ctx: &Ctx, db: Db, name: &[u8]) {
+    /// Has the key rechecked after the running command, if it has a line.
+    pub fn recheck_soon(&'static self, ctx: &Ctx, db: Db, name: &[u8]) {
         let key = self.lines.with(ctx, |lines| {
             (!lines.is_empty()).then(|| KeyId::new(db, name)).filter(|key| lines.contains_key(key))
         });
         if let Some(key) = key {
-            self.visit_by(ctx, &key, Instant::PAST);
+            self.recheck_by(ctx, &key, Instant::PAST);
         }
     }
 
-    /// For `attend` when the key is out of bounds for now: has it tried again while anybody waits.
+    /// For `recheck` when the key is out of bounds for now: has it tried again while anybody waits.
     pub fn try_again(&'static self, ctx: &Ctx, name: &Str) {
         self.with_line(ctx, name, |line| {
-            line.visit_at = if line.queue.is_empty() { Instant::NEVER } else { ctx.now() + RETRY };
+            line.recheck_at = if line.queue.is_empty() { Instant::NEVER } else { ctx.now() + RETRY };
         });
     }
 
     /// Gives all the waiters of a key the same answer.
     pub fn answer_all(&'static self, ctx: &Ctx, name: &Str, answer: impl Reply + Clone + 'static) {
         let waiters = self.with_line(ctx, name, |line| {
-            line.visit_at = Instant::NEVER;
+            line.recheck_at = Instant::NEVER;
             line.queue.drain()
         });
         waiters.for_each(|waiter| waiter.answer(ctx, answer.clone()));
@@ -156,9 +156,9 @@ impl<R: 'static> WaitingRoom<R> {
             let line = listed.unwrap_or(&mut unlisted);
             let result = change(line);
             if line.is_needed() {
-                line.alarm.ring_by(ctx, line.visit_at, || {
+                line.alarm.ring_by(ctx, line.recheck_at, || {
                     let key = key();
-                    move |ctx: &Ctx| self.visit(ctx, &key)
+                    move |ctx: &Ctx| self.recheck(ctx, &key)
                 });
                 if !was_listed {
                     lines.insert(key(), unlisted);
@@ -170,11 +170,11 @@ impl<R: 'static> WaitingRoom<R> {
         })
     }
 
-    /// Has the key attended to at once. Only for timers.
-    pub fn visit(&'static self, ctx: &Ctx, key: &KeyId) {
-        self.change_line(ctx, || key.clone(), |line| line.visit_at = Instant::NEVER);
+    /// Has the key rechecked at once. Only for timers.
+    pub fn recheck(&'static self, ctx: &Ctx, key: &KeyId) {
+        self.change_line(ctx, || key.clone(), |line| line.recheck_at = Instant::NEVER);
         if ctx.select(key.db) {
-            (self.attend)(ctx, &OwnedStr::new(&key.name));
+            (self.recheck)(ctx, &OwnedStr::new(&key.name));
         }
     }
 }
@@ -196,7 +196,7 @@ impl<R: 'static> Room for WaitingRoom<R> {
             |line| {
                 // Only the first in line can have held up anybody.
                 if line.queue.first().is_some_and(|(first, _)| first == ticket) {
-                    line.visit_at = Instant::PAST;
+                    line.recheck_at = Instant::PAST;
                 }
                 line.queue.remove(ticket);
             },
@@ -210,11 +210,11 @@ impl<R: 'static> Room for WaitingRoom<R> {
                 Event::Swapped(first, second) if first != key.db && second != key.db => continue,
                 // Waiters stay with their database, while a timer follows the value.
                 Event::Swapped(first, second) => {
-                    self.visit_by(ctx, &key.swapped(first, second), Instant::PAST)
+                    self.recheck_by(ctx, &key.swapped(first, second), Instant::PAST)
                 }
                 _ => {}
             }
-            self.visit_by(ctx, &key, Instant::PAST);
+            self.recheck_by(ctx, &key, Instant::PAST);
         }
     }
 }

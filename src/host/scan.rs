@@ -31,7 +31,7 @@ impl Scan {
         ) {
             // SAFETY: the name and the key, which may be null, live for the call, and `found` is the list below.
             unsafe {
-                if api!(RedisModule_ModuleTypeGetType)(key) == T::kind().raw() {
+                if api!(RedisModule_ModuleTypeGetType)(key) == T::data_type().raw() {
                     (*found.cast::<Vec<OwnedStr>>()).push(OwnedStr::new(Str::from_raw(name).bytes()));
                 }
             }

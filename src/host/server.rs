@@ -4,7 +4,7 @@ use std::ffi::CStr;
 
 use redis_module::raw;
 
-use super::{Access, Args, Command, Ctx, Flag, Global, OK, Param, Result, Str};
+use super::{Access, Args, Command, Ctx, Flag, OK, Param, Result, Str};
 
 /// The server applies its rules for writes only to commands, so a timer asks by calling this one.
 pub const PROBE: Command = Command {
@@ -27,9 +27,6 @@ enum Refusal {
     Memory,
     Other,
 }
-
-/// Read when first needed, and again after CONFIG SET.
-pub(super) static MAXMEMORY: Global<Option<u64>> = Global::new(None);
 
 impl Ctx {
     pub(super) fn has_flag(&self, flag: u32) -> bool {
@@ -87,16 +84,6 @@ impl Ctx {
             && self.probe(c"vME", &[]) == Err(Refusal::Memory)
     }
 
-    #[inline]
-    pub fn maxmemory(&self) -> Option<u64> {
-        let known = MAXMEMORY.with(self, |known| *known);
-        let bytes = known.unwrap_or_else(|| {
-            let bytes = self.server_statistic(c"memory", c"maxmemory").unwrap_or(0);
-            MAXMEMORY.with(self, |known| *known.insert(bytes))
-        });
-        (bytes > 0).then_some(bytes)
-    }
-
     /// The share of `maxmemory` that is in use, or 0 without a limit.
     pub fn memory_ratio(&self) -> f64 {
         // SAFETY: it takes no arguments.
@@ -105,7 +92,7 @@ impl Ctx {
 
     /// A number from INFO.
     pub fn server_statistic(&self, section: &CStr, field: &CStr) -> Option<u64> {
-        self.server_info(section).text(field)?.to_str().ok()?.parse().ok()
+        self.server_info(section).number(field)
     }
 
     /// It takes some microseconds.
@@ -142,11 +129,15 @@ impl Ctx {
 pub(super) struct ServerInfo<'a>(&'a Ctx, *mut raw::RedisModuleServerInfoData);
 
 impl ServerInfo<'_> {
-    pub(super) fn text(&self, field: &CStr) -> Option<&CStr> {
+    pub(super) fn number(&self, field: &CStr) -> Option<u64> {
+        self.text(field)?.parse().ok()
+    }
+
+    pub(super) fn text(&self, field: &CStr) -> Option<&str> {
         // SAFETY: the result is null, or a C string that lives as long as the data.
         unsafe {
             let text = api!(RedisModule_ServerInfoGetFieldC)(self.1, field.as_ptr());
-            (!text.is_null()).then(|| CStr::from_ptr(text))
+            (!text.is_null()).then(|| CStr::from_ptr(text))?.to_str().ok()
         }
     }
 }

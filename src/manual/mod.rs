@@ -6,6 +6,7 @@ use std::fmt::Write;
 use expect_test::expect_file;
 
 use crate::MODULE;
+use crate::domain::limits;
 use crate::host::{Command, Flag, Param, Setting, Shape, Values};
 
 const GENERATED: &str = "Generated from the source by `make docs`; do not edit.";
@@ -37,6 +38,10 @@ fn commands_page() -> Result<String, std::fmt::Error> {
             format!("[{}](#{})", command.name, command.name.replace('.', "").to_lowercase())
         };
         writeln!(page, "- {}", family_commands.iter().map(link).collect::<Vec<_>>().join(", "))?;
+    }
+    writeln!(page, "\n## Limits\n\n| argument | least | most |\n|---|--:|--:|")?;
+    for (what, limit) in limits::ALL {
+        writeln!(page, "| {what} | {} | {} |", limit.start(), limit.end())?;
     }
     for command in commands {
         let Command { name, summary, complexity, params, example, .. } = command;

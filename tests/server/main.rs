@@ -4,13 +4,13 @@
 //! the module (default: the one that Cargo built with these tests). `CACHEWALL_SETUP=production` gives every
 //! server I/O threads and an AOF.
 
-mod audience;
 mod bad_input;
 mod cache;
 mod cluster;
 mod command_table;
 mod failover;
 mod filter;
+mod followers;
 mod io_threads;
 mod latch;
 mod lock;

@@ -1,11 +1,9 @@
 //! CACHE.HOTKEYS, and the counting behind it.
 
+use super::state::STATE;
 use crate::domain::cache::HotKeys;
-use crate::host::{Access, Args, Bulk, Command, Ctx, Flag, Global, OwnedStr, Param, Result, Str};
+use crate::host::{Access, Args, Bulk, Command, Ctx, Flag, OwnedStr, Param, Result, Str};
 use crate::{options, settings};
-
-/// Made at the first read, so that a server without a cache spends no memory on it.
-static TRACKER: Global<Option<HotKeys>> = Global::new(None);
 
 options!(HotKeysOption { Count = "COUNT" });
 
@@ -31,8 +29,8 @@ pub const HOT_KEYS: Command = Command {
 #[inline]
 pub fn count_read(ctx: &Ctx, name: &Str) {
     if settings::HOT_KEYS.is_on() {
-        TRACKER.with(ctx, |tracker| {
-            let tracker = tracker.get_or_insert_with(|| HotKeys::new(ctx.random()));
+        STATE.with(ctx, |state| {
+            let tracker = state.hot_keys.get_or_insert_with(|| HotKeys::new(ctx.random()));
             if tracker.wants_sample(ctx.now()) {
                 tracker.sample(ctx.db(), name.bytes(), ctx.now());
             }
@@ -46,7 +44,7 @@ fn hot_keys(ctx: &Ctx, mut args: Args) -> Result {
         count = args.integer("n", 1..=i64::MAX as u64)? as usize;
     }
     let hottest =
-        TRACKER.with(ctx, |tracker| tracker.as_mut().map(|tracker| tracker.hottest(ctx.db(), ctx.now())));
+        STATE.with(ctx, |state| state.hot_keys.as_mut().map(|tracker| tracker.hottest(ctx.db(), ctx.now())));
     let mut hottest = hottest.unwrap_or_default();
     let rights = ctx.user().rights(ctx);
     hottest.retain(|(name, _)| rights.allow(&OwnedStr::new(name), Access::Read));

@@ -50,7 +50,7 @@ fn info(ctx: &Ctx, mut args: Args) -> Result {
             let entry = packed.entry();
             let (fresh, stale) = entry.life.time_left(now);
             let lease =
-                entry.running_lease(ctx.db_term(), now).map_or(Millis::ZERO, |lease| lease.until - now);
+                entry.running_lease(ctx.db_generation(), now).map_or(Millis::ZERO, |lease| lease.until - now);
             ctx.reply_fields(&[
                 ("kind", &"entry"),
                 ("status", &text(Answer::of(entry.life.view(now)).status).to_str().ok()),

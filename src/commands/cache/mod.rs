@@ -10,7 +10,7 @@ mod state;
 mod steps;
 mod write;
 
-pub use entry::KIND;
+pub use entry::DATA_TYPE;
 pub use groups::group_lines;
 pub use steps::READERS;
 

@@ -7,13 +7,12 @@ use crate::commands::filter;
 use crate::counters::WAITS;
 use crate::domain::cache::{Answer, BreakerRule, Glance, GroupAsk, Packed, Reading, Request, Status, View};
 use crate::domain::key::Name;
+use crate::domain::limits;
 use crate::domain::time::Millis;
 use crate::host::{Access, Args, Command, Ctx, Error, Flag, Held, Key, Lent, Param, Result, Str};
 use crate::{options, settings};
 
 options!(ReadOption { Lease = "LEASE", MaxWait = "MAXWAIT", Refresh = "REFRESH", Filter = "FILTER", Group = "GROUP", Breaker = "BREAKER" });
-
-const MOST_LOADS: u64 = 1_000_000_000;
 
 pub const GET_OR_EXPIRE: Command = Command {
     name: "CACHE.GETOREXPIRE",
@@ -86,11 +85,11 @@ fn parse_options(mut args: Args) -> Result<Options> {
             ReadOption::Filter => options.filter = Some((args.word("filter")?, args.bytes("item")?)),
             ReadOption::Group => {
                 let name = Name::from_slice(args.bytes("name")?);
-                let max_loads = args.integer("max-loads", 1..=MOST_LOADS)? as usize;
+                let max_loads = args.integer("max-loads", limits::MAX_LOADS)? as usize;
                 options.request.group = Some(GroupAsk { name, max_loads, breaker: None });
             }
             ReadOption::Breaker => {
-                let failures = args.integer("failures", 1..=BreakerRule::MOST_FAILURES as u64)? as usize;
+                let failures = args.integer("failures", limits::FAILURES)? as usize;
                 breaker = Some(BreakerRule { failures, pause: args.duration("pause-ms")? });
             }
         }

@@ -3,10 +3,18 @@
 use std::cell::LazyCell;
 
 use super::READERS;
-use crate::domain::cache::Cache;
+use crate::domain::cache::{Cache, HotKeys};
 use crate::host::{Alarm, Ctx, Global};
 
-static CACHE: Global<(LazyCell<Cache>, Alarm)> = Global::new((LazyCell::new(Cache::default), Alarm::new()));
+pub struct State {
+    cache: LazyCell<Cache>,
+    alarm: Alarm,
+    /// Made at the first read, so that a server without a cache spends no memory on it.
+    pub hot_keys: Option<HotKeys>,
+}
+
+pub static STATE: Global<State> =
+    Global::new(State { cache: LazyCell::new(Cache::default), alarm: Alarm::new(), hot_keys: None });
 
 /// Lends out the state. `access` must not open or remove keys.
 ///
@@ -14,12 +22,12 @@ static CACHE: Global<(LazyCell<Cache>, Alarm)> = Global::new((LazyCell::new(Cach
 /// only reach the keys of its own slot.
 #[inline]
 pub fn with_cache<T>(ctx: &Ctx, access: impl FnOnce(&mut Cache) -> T) -> T {
-    let (result, woken) = CACHE.with(ctx, |(cache, alarm)| {
+    let (result, woken) = STATE.with(ctx, |State { cache, alarm, .. }| {
         let result = access(cache);
         alarm.ring_by(ctx, cache.groups.next_deadline(), || pass_time);
         (result, cache.groups.take_woken())
     });
-    woken.iter().for_each(|key| READERS.visit_soon(ctx, key.db, &key.name));
+    woken.iter().for_each(|key| READERS.recheck_soon(ctx, key.db, &key.name));
     result
 }
 

@@ -9,7 +9,7 @@ use crate::commands::draw_numbers;
 use crate::domain::cache::{Answer, Cause, Changed, Found, Outcome, Packed, Request, Step, Write};
 use crate::host::{Beside, Ctx, Held, Key, Result, Str, Waiter, WaitingRoom};
 
-pub static READERS: WaitingRoom<Request> = WaitingRoom::new(attend);
+pub static READERS: WaitingRoom<Request> = WaitingRoom::new(recheck);
 
 pub type KeyStep<'a> = Step<'a, Waiter<Request>>;
 
@@ -55,7 +55,8 @@ fn run<T, R>(
     let (id, memory_full, now) = (ctx.key_id(call.name), ctx.memory_full(), ctx.now());
     let mut key = ctx.write(call.name);
     let (exists, expiry, frequency) = (key.exists(), key.expiry(), key.frequency());
-    let found = Found { key: &id, exists, expiry, frequency, memory_full, term: ctx.db_term(), now };
+    let found =
+        Found { key: &id, exists, expiry, frequency, memory_full, generation: ctx.db_generation(), now };
     let mut created = None;
     let (result, outcome, value) = key.edit(|held| {
         let packed = match held {
@@ -68,7 +69,7 @@ fn run<T, R>(
                 draw_numbers(ctx, |leases| {
                     let mut step = Step::begin(found, packed, &mut line.queue, cache, leases);
                     let (result, outcome) = (act(&mut step), step.finish());
-                    line.visit_at = outcome.visit_at;
+                    line.recheck_at = outcome.recheck_at;
                     (result, outcome)
                 })
             })
@@ -118,7 +119,7 @@ fn event(cause: Cause) -> &'static CStr {
     }
 }
 
-fn attend(ctx: &Ctx, name: &Str) {
+fn recheck(ctx: &Ctx, name: &Str) {
     let has_readers = READERS.waiters(ctx, name) > 0;
     if has_readers && ctx.may_write(name) {
         match take_step(ctx, name, |_| ()) {

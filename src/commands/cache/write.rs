@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::steps::{Call, take_step};
 use crate::counters::{FAILURES, FILLS_REFUSED};
 use crate::domain::cache::Age;
-use crate::domain::sequence;
+use crate::domain::limits;
 use crate::domain::time::Millis;
 use crate::host::{Access, Args, Command, Ctx, Flag, OK, Param, Result, Str};
 use crate::{options, settings};
@@ -128,7 +128,7 @@ OK
 };
 
 fn parse_lease(args: &mut Args) -> Result<u64> {
-    args.integer("lease", 1..=sequence::HIGHEST)
+    args.integer("lease", limits::NUMBER)
 }
 
 fn parse_age(ctx: &Ctx, mut args: Args) -> Result<Age> {
@@ -137,7 +137,7 @@ fn parse_age(ctx: &Ctx, mut args: Args) -> Result<Age> {
     while let Some(option) = args.option()? {
         match option {
             AgeOption::Stale => age.stale = args.duration_or_forever("ms", 0)?,
-            AgeOption::Jitter => jitter = args.integer("percent", 0..=100)?,
+            AgeOption::Jitter => jitter = args.integer("percent", limits::JITTER)?,
             AgeOption::Sliding => age.sliding = true,
         }
     }

@@ -9,13 +9,13 @@ use super::value::{self, Events, Family, FilterValue, find, require};
 use crate::domain::filter::bloom::{Bloom, BloomHeader};
 use crate::domain::filter::dump::version;
 use crate::domain::filter::{Filter, MAX_EXPANSION, Strength};
-use crate::host::{Args, Command, Ctx, Error, Kind, Param, Result, Simple};
+use crate::host::{Args, Command, Ctx, DataType, Error, Param, Result, Simple};
 
 const DEFAULT_RATE: f64 = 0.01;
 const DEFAULT_CAPACITY: u64 = 100;
 const DEFAULT_EXPANSION: u16 = 2;
 
-pub static KIND: Kind = Kind::of::<FilterValue<Bloom>>(c"cw-bloom-", version::<Bloom>());
+pub static DATA_TYPE: DataType = DataType::of::<FilterValue<Bloom>>(c"cw-bloom-", version::<Bloom>());
 
 impl Family for Bloom {
     const NAME: &str = "bloom";
@@ -26,8 +26,8 @@ impl Family for Bloom {
     const EVENTS: Events = Events { reserve: c"bf.reserve", add: c"bf.add", load_chunk: c"bf.loadchunk" };
     const FULL: Error = Error::verbatim("ERR non scaling filter is full");
 
-    fn data_type() -> &'static Kind {
-        &KIND
+    fn data_type() -> &'static DataType {
+        &DATA_TYPE
     }
 }
 

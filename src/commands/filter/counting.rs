@@ -10,9 +10,9 @@ use super::value::{self, Events, Family, FilterValue};
 use crate::domain::filter::bloom::Bloom;
 use crate::domain::filter::counting::{Counting, CountingHeader};
 use crate::domain::filter::dump::version;
-use crate::host::{Args, Command, Ctx, Error, Kind, Param, Result};
+use crate::host::{Args, Command, Ctx, DataType, Error, Param, Result};
 
-pub static KIND: Kind = Kind::of::<FilterValue<Counting>>(c"cw-cbloom", version::<Counting>());
+pub static DATA_TYPE: DataType = DataType::of::<FilterValue<Counting>>(c"cw-cbloom", version::<Counting>());
 
 impl Family for Counting {
     const NAME: &str = "counting";
@@ -23,8 +23,8 @@ impl Family for Counting {
     const EVENTS: Events = Events { reserve: c"cbf.reserve", add: c"cbf.add", load_chunk: c"cbf.loadchunk" };
     const FULL: Error = Bloom::FULL;
 
-    fn data_type() -> &'static Kind {
-        &KIND
+    fn data_type() -> &'static DataType {
+        &DATA_TYPE
     }
 }
 

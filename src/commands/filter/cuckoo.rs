@@ -11,14 +11,14 @@ use super::value::{self, Events, Family, FilterValue, require};
 use crate::domain::filter::cuckoo::{Cuckoo, CuckooHeader, Shape};
 use crate::domain::filter::dump::version;
 use crate::domain::filter::{Filter, MAX_CAPACITY};
-use crate::host::{Args, Command, Ctx, Error, Flag, Kind, OK, Param, Result, Simple, Str};
+use crate::host::{Args, Command, Ctx, DataType, Error, Flag, OK, Param, Result, Simple, Str};
 
 /// Two of RedisBloom's default buckets. Ours are larger, but what it accepts must be accepted here.
 const MIN_CAPACITY: u64 = 4;
 const BAD_CAPACITY: Error = Error::verbatim("Bad capacity");
 const INVALID_POSITION: Error = Error::verbatim("Invalid position");
 
-pub static KIND: Kind = Kind::of::<FilterValue<Cuckoo>>(c"cw-cuckoo", version::<Cuckoo>());
+pub static DATA_TYPE: DataType = DataType::of::<FilterValue<Cuckoo>>(c"cw-cuckoo", version::<Cuckoo>());
 
 impl Family for Cuckoo {
     const NAME: &str = "cuckoo";
@@ -30,8 +30,8 @@ impl Family for Cuckoo {
     const EVENTS: Events = Events { reserve: c"cf.reserve", add: c"cf.add", load_chunk: c"cf.loadchunk" };
     const FULL: Error = Error::verbatim("Filter is full");
 
-    fn data_type() -> &'static Kind {
-        &KIND
+    fn data_type() -> &'static DataType {
+        &DATA_TYPE
     }
 }
 

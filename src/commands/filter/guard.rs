@@ -30,7 +30,7 @@ impl<F: Family> Guard for FilterValue<F> {
     fn reply_info(&self, ctx: &Ctx) {
         ctx.reply_fields(&[
             ("kind", &F::NAME),
-            ("trusted", &self.trust().holds(ctx.term())),
+            ("trusted", &self.trust().holds(ctx.generation())),
             ("mark", &self.image.mark().map(|mark| Bulk(mark.bytes()))),
             ("epoch", &self.epoch(ctx)),
         ]);
@@ -49,8 +49,8 @@ fn guard<'a>(key: &'a Key) -> Result<Option<&'a dyn Guard>> {
 pub fn rules_out(ctx: &Ctx, name: &Str, item: &[u8]) -> Result<bool> {
     let key = ctx.read(name);
     let doubt = match guard(&key)? {
-        Some(guard) if guard.trust().holds(ctx.term()) => return Ok(guard.lacks(item)),
-        Some(guard) => guard.trust().doubt(ctx.term()),
+        Some(guard) if guard.trust().holds(ctx.generation()) => return Ok(guard.lacks(item)),
+        Some(guard) => guard.trust().doubt(ctx.generation()),
         None => Some(Doubt::Missing),
     };
     FILTER_BYPASSED.add_one();

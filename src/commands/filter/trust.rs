@@ -7,8 +7,11 @@ use crate::domain::filter::counting::Counting;
 use crate::domain::filter::cuckoo::Cuckoo;
 use crate::domain::filter::dump::{self, Image};
 use crate::domain::filter::trust::{Claim, Denial, Doubt, Marking};
-use crate::domain::sequence;
+use crate::domain::limits;
 use crate::host::{Access, Args, Command, Ctx, Error, Flag, Key, OK, Param, Result};
+use crate::options;
+
+options!(TrustOption { Mark = "MARK", Epoch = "EPOCH" });
 
 pub const TRUST: Command = Command {
     name: "CACHE.TRUST",
@@ -17,8 +20,8 @@ pub const TRUST: Command = Command {
     flags: &[Flag::Write],
     params: &[
         Param::key("filter", Access::Write),
-        Param::bytes("bytes").option("MARK"),
-        Param::integer("n").option("EPOCH"),
+        Param::bytes("bytes").option(TrustOption::Mark.token()),
+        Param::integer("n").option(TrustOption::Epoch.token()),
     ],
     example: r#"
 > BF.RESERVE user-ids 0.000001 100000
@@ -41,9 +44,8 @@ fn trust(ctx: &Ctx, mut args: Args) -> Result {
     let too_long = || Error::new(format!("MARK bytes must be at most {} bytes long", Mark::MAX_BYTES));
     while let Some(option) = args.option()? {
         match option {
-            "MARK" => mark = Some(Mark::new(args.bytes("bytes")?).ok_or_else(too_long)?),
-            "EPOCH" => epoch = Some(args.integer("n", 1..=sequence::HIGHEST)?),
-            other => unreachable!("{other} is declared, but not read"),
+            TrustOption::Mark => mark = Some(Mark::new(args.bytes("bytes")?).ok_or_else(too_long)?),
+            TrustOption::Epoch => epoch = Some(args.integer("n", limits::NUMBER)?),
         }
     }
     let key = ctx.write(name);
@@ -69,7 +71,9 @@ fn give<F: Family>(mut key: Key, mark: Option<Mark>, epoch: Option<u64>) -> Resu
         (true, Some(_)) => Marking::Marked,
     };
     let claim = Claim { sets_mark: mark.is_some(), epoch };
-    value.trust.set(value.trust.get().give(claim, marking, ctx.term(), ctx.is_primary()).map_err(denied)?);
+    value
+        .trust
+        .set(value.trust.get().give(claim, marking, ctx.generation(), ctx.is_primary()).map_err(denied)?);
     // A filter that could be trusted is whole.
     if let (Some(mark), Image::Whole(filter)) = (mark, &mut value.image) {
         let chunk = dump::marking::<F>(filter.header(), &mark);

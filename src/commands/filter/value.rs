@@ -10,7 +10,7 @@ use crate::domain::filter::Filter;
 use crate::domain::filter::dump::{self, Image, LoadError};
 use crate::domain::filter::trust::{Doubt, Trust, draw_epoch};
 use crate::domain::journal::Damaged;
-use crate::host::{Ctx, Error, Global, Key, Kind, OK, Result, Source, Stored, Str, Value};
+use crate::host::{Ctx, DataType, Error, Global, Key, OK, Result, Source, Stored, Str, Value};
 
 const STILL_LOADING: Error =
     Error::verbatim("ERR the filter is only partly loaded; send its other chunks, or delete it");
@@ -33,7 +33,7 @@ pub trait Family: Filter {
     /// The error for an item that a filter of fixed size cannot take.
     const FULL: Error;
 
-    fn data_type() -> &'static Kind;
+    fn data_type() -> &'static DataType;
 }
 
 /// The names of keyspace notifications.
@@ -55,11 +55,11 @@ impl<F: Filter> FilterValue<F> {
     }
 
     pub fn epoch(&self, ctx: &Ctx) -> u64 {
-        let (trust, term) = (self.trust.get(), ctx.term());
-        trust.epoch(term).unwrap_or_else(|| {
+        let (trust, generation) = (self.trust.get(), ctx.generation());
+        trust.epoch(generation).unwrap_or_else(|| {
             let salt = NODE_SALT.with(ctx, |salt| *salt.get_or_insert_with(|| ctx.random()));
             let number = draw_numbers(ctx, |numbers| draw_epoch(numbers, ctx.now(), salt));
-            self.trust.set(trust.with_epoch(number, term));
+            self.trust.set(trust.with_epoch(number, generation));
             number
         })
     }
@@ -102,7 +102,7 @@ pub fn reserve<F: Family>(ctx: &Ctx, name: &Str, header: F::Header) -> Result {
         return Err(EXISTS);
     }
     let (filter, blank) = allocate::<F>(ctx, header)?;
-    key.insert(FilterValue::new(Image::Whole(filter), Trust::reserved(ctx.term())));
+    key.insert(FilterValue::new(Image::Whole(filter), Trust::reserved(ctx.generation())));
     replicate_chunk::<F>(&key, dump::FIRST, &blank);
     key.changed([F::EVENTS.reserve]);
     ctx.reply(OK);
@@ -110,7 +110,7 @@ pub fn reserve<F: Family>(ctx: &Ctx, name: &Str, header: F::Header) -> Result {
 }
 
 impl<F: Family> Value for FilterValue<F> {
-    fn kind() -> &'static Kind {
+    fn data_type() -> &'static DataType {
         F::data_type()
     }
 

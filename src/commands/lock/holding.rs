@@ -1,14 +1,13 @@
 //! Acquiring, releasing and renewing.
 
 use super::eviction;
-use super::turns::{Fence, SEEKERS, settle, take_turn};
+use super::steps::{Fence, SEEKERS, pass_time, take_step};
 use crate::domain::key::Name;
+use crate::domain::limits;
 use crate::domain::lock::{Acquired, Ask, KeepAlive, Mode};
 use crate::domain::time::Millis;
 use crate::host::{Access, Args, Command, Ctx, Error, Flag, Param, Result};
 use crate::options;
-
-const MOST_PERMITS: u64 = 1_000_000_000;
 
 const KEY: Param = Param::key("key", Access::ReadWrite);
 const TOKEN: Param = Param::bytes("token");
@@ -91,7 +90,7 @@ fn parse_ask(ctx: &Ctx, mut args: Args) -> Result<(Ask, Millis)> {
                 return Err(Error::new("READ and PERMITS exclude each other; give one of them"));
             }
             AcquireOption::Read => ask.mode = Mode::Read,
-            AcquireOption::Permits => ask.mode = Mode::Permits(args.integer("n", 1..=MOST_PERMITS)? as u32),
+            AcquireOption::Permits => ask.mode = Mode::Permits(args.integer("n", limits::PERMITS)? as u32),
             AcquireOption::Reentrant => ask.reentrant = true,
             AcquireOption::KeepAlive => {
                 let max = args.duration("max-ms")?;
@@ -109,12 +108,12 @@ fn acquire(ctx: &Ctx, mut args: Args) -> Result {
     let name = args.word("key")?;
     let (ask, max_wait) = parse_ask(ctx, args)?;
     let memory_full = ctx.memory_full() || eviction::is_futile(ctx);
-    let answer = take_turn(ctx, name, |turn, _| {
-        match turn.acquire(&ask, ctx.new_ticket(), memory_full, || ctx.connection()) {
+    let answer = take_step(ctx, name, |step, _| {
+        match step.acquire(&ask, ctx.new_ticket(), memory_full, || ctx.connection()) {
             Acquired::Fence(fence) => Some(Ok(Fence(Some(fence)))),
             Acquired::NoMemory => Some(Err(Error::OUT_OF_MEMORY)),
             Acquired::Busy(ticket) if max_wait > Millis::ZERO && ctx.can_block() => {
-                turn.wait(ticket, SEEKERS.block(ctx, name, ticket, ask, max_wait, Fence(None)));
+                step.wait(ticket, SEEKERS.block(ctx, name, ticket, ask, max_wait, Fence(None)));
                 None
             }
             Acquired::Busy(_) | Acquired::Refused => Some(Ok(Fence(None))),
@@ -126,12 +125,12 @@ fn acquire(ctx: &Ctx, mut args: Args) -> Result {
 
 fn release(ctx: &Ctx, mut args: Args) -> Result {
     let (name, token) = (args.word("key")?, args.bytes("token")?);
-    let (released, holds_string) = take_turn(ctx, name, |turn, string| {
-        (turn.release(token), string.is_some_and(|string| string.bytes() == token))
+    let (released, holds_string) = take_step(ctx, name, |step, string| {
+        (step.release(token), string.is_some_and(|string| string.bytes() == token))
     })?;
     if holds_string {
         ctx.write(name).commit_removal([c"lock.release"]);
-        settle(ctx, name);
+        pass_time(ctx, name);
     }
     ctx.reply(released || holds_string);
     Ok(())
@@ -139,8 +138,8 @@ fn release(ctx: &Ctx, mut args: Args) -> Result {
 
 fn renew(ctx: &Ctx, mut args: Args) -> Result {
     let (name, token, ttl) = (args.word("key")?, args.bytes("token")?, args.duration("ttl-ms")?);
-    let (renewed, holds_string) = take_turn(ctx, name, |turn, string| {
-        (turn.renew(token, ttl, || ctx.connection()), string.is_some_and(|string| string.bytes() == token))
+    let (renewed, holds_string) = take_step(ctx, name, |step, string| {
+        (step.renew(token, ttl, || ctx.connection()), string.is_some_and(|string| string.bytes() == token))
     })?;
     if holds_string {
         ctx.write(name).commit_expiry(ctx.now() + ttl, [c"lock.renew"]);

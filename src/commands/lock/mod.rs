@@ -3,11 +3,12 @@
 mod eviction;
 mod holding;
 mod info;
+mod state;
+mod steps;
 mod strays;
-mod turns;
 
-pub use eviction::on_event;
-pub use turns::{KIND, SEEKERS};
+pub use state::on_event;
+pub use steps::{DATA_TYPE, SEEKERS};
 
 use crate::host::Command;
 

@@ -6,15 +6,16 @@
 use std::sync::Weak;
 
 use super::SEEKERS;
+use super::state::{LOCKS, Locks};
 use crate::domain::lock::Lock;
 use crate::domain::time::{Instant, Millis};
-use crate::host::{Alarm, Ctx, Global, Scan};
+use crate::host::{Alarm, Ctx, Scan};
 
 /// Time for the server to free a deleted lock on another thread, and the rest between two searches.
 const BEFORE_SEARCH: Millis = Millis(200);
 const BETWEEN_STEPS: Millis = Millis(2);
 
-struct Search {
+pub struct Search {
     /// Those that left their keys since the last look, and those that had left before it.
     recent: Vec<Weak<()>>,
     sought: Vec<Weak<()>>,
@@ -22,12 +23,15 @@ struct Search {
     alarm: Alarm,
 }
 
-static SEARCH: Global<Search> =
-    Global::new(Search { recent: Vec::new(), sought: Vec::new(), scan: None, alarm: Alarm::new() });
+impl Search {
+    pub const fn new() -> Self {
+        Self { recent: Vec::new(), sought: Vec::new(), scan: None, alarm: Alarm::new() }
+    }
+}
 
 pub fn note_unlinked(ctx: &Ctx, lock: &mut Lock) {
     if lock.needs_tending() {
-        SEARCH.with(ctx, |search| {
+        LOCKS.with(ctx, |Locks { search, .. }| {
             search.recent.push(lock.mark_astray());
             search.alarm.ring_by(ctx, ctx.now() + BEFORE_SEARCH, || step);
         });
@@ -35,7 +39,7 @@ pub fn note_unlinked(ctx: &Ctx, lock: &mut Lock) {
 }
 
 fn step(ctx: &Ctx) {
-    let names = SEARCH.with(ctx, |Search { recent, sought, scan, alarm }| {
+    let names = LOCKS.with(ctx, |Locks { search: Search { recent, sought, scan, alarm }, .. }| {
         sought.retain(|mark| mark.strong_count() > 0);
         let names = (!sought.is_empty())
             .then(|| scan.get_or_insert_with(|| Scan::new(ctx)).step::<Lock>(ctx))
@@ -53,7 +57,7 @@ fn step(ctx: &Ctx) {
     });
     for name in names.unwrap_or_default() {
         if ctx.read(&name).get_mut::<Lock>().is_ok_and(|lock| lock.is_some_and(Lock::found)) {
-            SEEKERS.visit_by(ctx, &ctx.key_id(&name), Instant::PAST);
+            SEEKERS.recheck_by(ctx, &ctx.key_id(&name), Instant::PAST);
         }
     }
 }

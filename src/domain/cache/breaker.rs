@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::domain::key::KeyId;
+use crate::domain::limits;
 use crate::domain::time::{Instant, Millis};
 
 /// How long a due probe is at least kept for a more promising key that has been asking. For a key that has
@@ -16,11 +17,6 @@ const MOST_DOUBLINGS: u32 = 5;
 pub struct BreakerRule {
     pub failures: usize,
     pub pause: Millis,
-}
-
-impl BreakerRule {
-    /// Also the number of failed keys that a group remembers.
-    pub const MOST_FAILURES: usize = 100_000;
 }
 
 #[derive(Debug, Default)]
@@ -44,7 +40,7 @@ impl Breaker {
     /// Records a failure, and says whether the key is a new one.
     pub fn fail(&mut self, key: &KeyId, now: Instant) -> bool {
         let is_new =
-            self.failed_keys() < BreakerRule::MOST_FAILURES && !self.strikes.contains_key(&hash(key));
+            self.failed_keys() < *limits::FAILURES.end() as usize && !self.strikes.contains_key(&hash(key));
         if is_new {
             self.strikes.insert(hash(key), 1);
             self.failed_at.push(now);

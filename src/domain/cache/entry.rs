@@ -20,8 +20,8 @@ pub(super) struct Extra {
     pub backoff_until: Instant,
     pub newest_lease: u64,
     pub leases: Leases,
-    /// The host's term in which `leases` were granted.
-    pub term: u64,
+    /// The host's generation in which `leases` were granted.
+    pub generation: u64,
     pub popularity: Option<Popularity>,
 }
 
@@ -35,13 +35,13 @@ impl Entry {
     }
 
     /// Only the newest lease can be running, since it was granted after the others ran out.
-    pub fn running_lease(&self, term: u64, now: Instant) -> Option<Grant> {
-        self.open_lease(self.extra.newest_lease, term).filter(|grant| now < grant.until)
+    pub fn running_lease(&self, generation: u64, now: Instant) -> Option<Grant> {
+        self.open_lease(self.extra.newest_lease, generation).filter(|grant| now < grant.until)
     }
 
     /// A lease that may still fill the key.
-    pub(super) fn open_lease(&self, lease: u64, term: u64) -> Option<Grant> {
-        self.extra.leases.find(lease).filter(|_| self.extra.term == term)
+    pub(super) fn open_lease(&self, lease: u64, generation: u64) -> Option<Grant> {
+        self.extra.leases.find(lease).filter(|_| self.extra.generation == generation)
     }
 
     /// Whether a hit should start the freshness again. That is a write, so it waits for a tenth to pass.
@@ -54,12 +54,12 @@ impl Entry {
         self.life.fresh_until = now + self.extra.slide;
     }
 
-    pub(super) fn grant(&mut self, grant: Grant, term: u64) {
+    pub(super) fn grant(&mut self, grant: Grant, generation: u64) {
         if grant.at >= self.life.end() {
             self.life = Life { load_time: self.life.load_time, ..Life::default() };
         }
-        if self.extra.term != term {
-            (self.extra.leases, self.extra.term) = (Leases::default(), term);
+        if self.extra.generation != generation {
+            (self.extra.leases, self.extra.generation) = (Leases::default(), generation);
         }
         self.extra.newest_lease = grant.lease();
         self.extra.leases.add(grant);

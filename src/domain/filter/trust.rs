@@ -2,7 +2,7 @@
 //!
 //! A filter that has lost an id would make the cache deny that a row exists. So trust takes the application's
 //! word that every id is in, and this node's knowledge that none can have gone missing since the filter was
-//! made. It is never stored or replicated, and holds for one term of the node.
+//! made. It is never stored or replicated, and holds for one generation of the node.
 //!
 //! A filter that may have lost ids can catch up from its mark. The application reads the epoch, adds the rows
 //! after the mark and names that epoch. Whatever could lose one of those adds ends the epoch.
@@ -61,13 +61,13 @@ pub enum Marking {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Epoch {
     number: u64,
-    term: u64,
+    generation: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Standing {
-    Reserved { term: u64 },
-    Trusted { term: u64 },
+    Reserved { generation: u64 },
+    Trusted { generation: u64 },
     Doubted(Doubt),
 }
 
@@ -79,8 +79,8 @@ pub struct Trust {
 }
 
 impl Trust {
-    pub fn reserved(term: u64) -> Self {
-        Self { standing: Standing::Reserved { term }, epoch: None }
+    pub fn reserved(generation: u64) -> Self {
+        Self { standing: Standing::Reserved { generation }, epoch: None }
     }
 
     pub fn doubted(doubt: Doubt) -> Self {
@@ -88,14 +88,14 @@ impl Trust {
     }
 
     #[inline]
-    pub fn holds(self, term: u64) -> bool {
-        self.standing == Standing::Trusted { term }
+    pub fn holds(self, generation: u64) -> bool {
+        self.standing == Standing::Trusted { generation }
     }
 
-    pub fn doubt(self, term: u64) -> Option<Doubt> {
+    pub fn doubt(self, generation: u64) -> Option<Doubt> {
         match self.standing {
-            Standing::Reserved { term: since } | Standing::Trusted { term: since } => {
-                (since != term).then_some(Doubt::PrimaryChanged)
+            Standing::Reserved { generation: since } | Standing::Trusted { generation: since } => {
+                (since != generation).then_some(Doubt::PrimaryChanged)
             }
             Standing::Doubted(doubt) => Some(doubt),
         }
@@ -107,28 +107,36 @@ impl Trust {
     }
 
     /// The current epoch, if one has been drawn.
-    pub fn epoch(self, term: u64) -> Option<u64> {
-        self.epoch.filter(|epoch| epoch.term == term).map(|epoch| epoch.number)
+    pub fn epoch(self, generation: u64) -> Option<u64> {
+        self.epoch.filter(|epoch| epoch.generation == generation).map(|epoch| epoch.number)
     }
 
-    pub fn with_epoch(self, number: u64, term: u64) -> Self {
-        Self { epoch: Some(Epoch { number, term }), ..self }
+    pub fn with_epoch(self, number: u64, generation: u64) -> Self {
+        Self { epoch: Some(Epoch { number, generation }), ..self }
     }
 
     /// The epoch goes on, so a call that is sent again has the same answer.
-    pub fn give(self, claim: Claim, marking: Marking, term: u64, is_primary: bool) -> Result<Self, Denial> {
+    pub fn give(
+        self,
+        claim: Claim,
+        marking: Marking,
+        generation: u64,
+        is_primary: bool,
+    ) -> Result<Self, Denial> {
         if !is_primary {
             return Err(Denial::Replica);
         }
         if marking == Marking::Impossible && (claim.sets_mark || claim.epoch.is_some()) {
             return Err(Denial::CannotCatchUp);
         }
-        match (claim.epoch, self.doubt(term), marking == Marking::Marked) {
+        match (claim.epoch, self.doubt(generation), marking == Marking::Marked) {
             (_, Some(doubt), false) => Err(Denial::Rebuild(doubt)),
             (None, Some(doubt), true) => Err(Denial::CatchUp(doubt)),
             (Some(_), None, false) => Err(Denial::NoMark),
-            (Some(_), _, true) if claim.epoch != self.epoch(term) => Err(Denial::OtherEpoch),
-            (None, None, _) | (Some(_), _, true) => Ok(Self { standing: Standing::Trusted { term }, ..self }),
+            (Some(_), _, true) if claim.epoch != self.epoch(generation) => Err(Denial::OtherEpoch),
+            (None, None, _) | (Some(_), _, true) => {
+                Ok(Self { standing: Standing::Trusted { generation }, ..self })
+            }
         }
     }
 }

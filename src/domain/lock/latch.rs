@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::journal::{Damaged, Journaled};
+use crate::domain::limits;
 
 #[derive(Debug, Default)]
 pub struct Latch {
@@ -24,8 +25,6 @@ pub enum Change {
 }
 
 impl Latch {
-    pub const HIGHEST_COUNT: u64 = 1_000_000_000;
-
     pub fn new(count: u64) -> Self {
         Self { left: count, counted: BTreeSet::new() }
     }
@@ -74,7 +73,7 @@ impl Journaled for Latch {
 
     fn apply(&mut self, change: Change, token: &[u8]) -> Result<(), Damaged> {
         match change {
-            Change::Set { left } | Change::Counted { left } if left > Self::HIGHEST_COUNT => {
+            Change::Set { left } | Change::Counted { left } if !limits::LATCH_COUNT.contains(&left) => {
                 return Err(Damaged("a latch's count is too high"));
             }
             Change::Set { left } => *self = Self::new(left),

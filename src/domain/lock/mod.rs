@@ -10,13 +10,13 @@ mod set_aside;
 #[cfg(test)]
 mod simulation;
 mod state;
+mod step;
 #[cfg(test)]
 mod tests;
-mod turn;
 
 pub use holder::{Ask, Holder, KeepAlive, Mode};
 pub use latch::Latch;
 pub use pressure::{Census, Fate, Pressure};
 pub use set_aside::{Memory, SetAside};
 pub use state::{Change, Lock};
-pub use turn::{Acquired, Cause, Outcome, Turn};
+pub use step::{Acquired, Cause, Outcome, Step};

@@ -65,7 +65,7 @@ impl Simulation {
             0..5 => self.acquire(token, ttl),
             5..7 => self.release(token),
             7 => self.renew(token, ttl),
-            _ => self.node.turn(|_| ()),
+            _ => self.node.step(|_| ()),
         }
         self.hear_waiters(u64::MAX);
         self.check();
@@ -190,7 +190,7 @@ impl Simulation {
         }
     }
 
-    /// Takes in the last turn's answers to waiters, up to a fence.
+    /// Takes in the last step's answers to waiters, up to a fence.
     fn hear_waiters(&mut self, up_to: u64) {
         while self.hear_next_waiter(up_to) {}
     }

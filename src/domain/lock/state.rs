@@ -75,7 +75,7 @@ impl Lock {
         !self.is_empty() && (self.pinned || self.holders.any_capped())
     }
 
-    /// Whether a turn is needed as soon as this node may write.
+    /// Whether a step is needed as soon as this node may write.
     pub fn awaits_takeover(&self) -> bool {
         self.has_inherited
     }

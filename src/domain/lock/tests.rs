@@ -21,7 +21,7 @@ impl AsRef<Ask> for Seeker {
     }
 }
 
-/// A lock with what the host keeps around it, and a replica that must equal it after every turn.
+/// A lock with what the host keeps around it, and a replica that must equal it after every step.
 #[derive(Default)]
 pub(super) struct Node {
     pub lock: Lock,
@@ -31,7 +31,7 @@ pub(super) struct Node {
     pub now: Instant,
     /// The connection that the next commands come from.
     pub caller: Option<Presence>,
-    /// The answers that the last turn gave to waiters.
+    /// The answers that the last step gave to waiters.
     pub woken: Vec<(Name, Option<u64>)>,
     pub last_ticket: u64,
     fences: Sequence,
@@ -43,9 +43,9 @@ impl Node {
         Self { now: START, ..Self::default() }
     }
 
-    pub fn turn<T>(&mut self, step: impl FnOnce(&mut Turn<Seeker>) -> T) -> T {
-        let mut turn = Turn::begin(&mut self.lock, &mut self.queue, &mut self.fences, self.barred, self.now);
-        let (result, outcome) = (step(&mut turn), turn.finish());
+    pub fn step<T>(&mut self, act: impl FnOnce(&mut Step<Seeker>) -> T) -> T {
+        let mut step = Step::begin(&mut self.lock, &mut self.queue, &mut self.fences, self.barred, self.now);
+        let (result, outcome) = (act(&mut step), step.finish());
         for (change, token, _) in &outcome.changes {
             journal::follow(&mut self.replica, change, token).unwrap();
         }
@@ -58,10 +58,10 @@ impl Node {
     pub fn acquire(&mut self, ask: Ask, may_wait: bool, memory_full: bool) -> Acquired {
         self.last_ticket += 1;
         let (ticket, caller) = (Ticket(self.last_ticket), self.caller.clone());
-        self.turn(|turn| {
-            let acquired = turn.acquire(&ask, ticket, memory_full, || caller);
+        self.step(|step| {
+            let acquired = step.acquire(&ask, ticket, memory_full, || caller);
             if let (Acquired::Busy(ticket), true) = (acquired, may_wait) {
-                turn.wait(ticket, Seeker(ask));
+                step.wait(ticket, Seeker(ask));
             }
             acquired
         })
@@ -69,11 +69,11 @@ impl Node {
 
     pub fn renew(&mut self, token: &str, ttl: u64) -> bool {
         let caller = self.caller.clone();
-        self.turn(|turn| turn.renew(token.as_bytes(), Millis(ttl), || caller))
+        self.step(|step| step.renew(token.as_bytes(), Millis(ttl), || caller))
     }
 
     pub fn release(&mut self, token: &str) -> bool {
-        self.turn(|turn| turn.release(token.as_bytes()))
+        self.step(|step| step.release(token.as_bytes()))
     }
 
     fn take(&mut self, ask: Ask) -> Option<u64> {
@@ -89,7 +89,7 @@ impl Node {
     fn run_until(&mut self, ms: u64) {
         while self.lock.next_due() <= at(ms) {
             self.now = self.now.max(self.lock.next_due());
-            self.turn(|_| ());
+            self.step(|_| ());
         }
         self.now = at(ms);
     }
@@ -326,7 +326,7 @@ fn heir(was_moved: bool, max: u64) -> Node {
     let mut node = held_by(kept(&Presence::open(), max));
     (node.lock, node.now) = (node.replica.clone(), at(5_000));
     node.lock.was_moved = was_moved;
-    node.turn(|_| ());
+    node.step(|_| ());
     node
 }
 
@@ -376,7 +376,7 @@ fn a_hold_whose_connection_was_seen_to_close_is_not_prolonged_by_a_move() {
     node.run_until(50);
     node.lock = node.replica.clone();
     node.lock.was_moved = true;
-    node.turn(|_| ());
+    node.step(|_| ());
     node.run_until(100);
     assert!(node.lock.is_empty());
 }
@@ -384,9 +384,9 @@ fn a_hold_whose_connection_was_seen_to_close_is_not_prolonged_by_a_move() {
 #[test]
 fn a_thousand_holders_lapse_in_one_change() {
     let mut node = Node::new();
-    node.turn(|turn| {
+    node.step(|step| {
         for token in 0..1_000 {
-            turn.acquire(&ask(&token.to_string(), Read), Ticket(token), false, || None);
+            step.acquire(&ask(&token.to_string(), Read), Ticket(token), false, || None);
         }
     });
     assert_eq!(node.lock.len(), 1_000);

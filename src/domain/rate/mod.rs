@@ -12,6 +12,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::journal::{self, Damaged, Journaled, UNKNOWN_VERSION};
+use super::limits;
 use super::time::{Instant, Millis};
 
 const NS_PER_MS: u64 = 1_000_000;
@@ -26,9 +27,6 @@ pub struct Rule {
 }
 
 impl Rule {
-    /// Keeps limits exact in Lua and JavaScript, and every product within 128 bits.
-    pub const HIGHEST_LIMIT: u64 = 1_000_000_000_000_000;
-
     /// Whether a whole burst is earned back within the longest duration there is.
     pub fn refills_in_time(&self) -> bool {
         u128::from(self.burst) * u128::from(self.period.0)
@@ -148,7 +146,7 @@ impl Journaled for Limiter {
         if change.numerator >= change.limit.max(1) {
             return Err(Damaged("a rate limit's fraction is not below one"));
         }
-        if change.limit > Rule::HIGHEST_LIMIT {
+        if change.limit > *limits::RATE.end() {
             return Err(Damaged("a rate limit is too high"));
         }
         *self = change;

@@ -146,7 +146,7 @@ fn a_ban_replaces_any_other_and_forgives_no_debt() {
 
 #[test]
 fn the_most_extreme_rules_can_follow_each_other_on_one_key() {
-    let (most, longest) = (Rule::HIGHEST_LIMIT, Millis::LONGEST.0);
+    let (most, longest) = (*limits::RATE.end(), Millis::LONGEST.0);
     let rules = [rule(1, longest, 1), rule(most, 1, most), rule(most, longest, most), rule(1, 1, longest)];
     for (first, second) in rules.iter().flat_map(|first| rules.iter().map(move |second| (first, second))) {
         let mut limiter = Limiter::default();

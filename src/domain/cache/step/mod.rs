@@ -30,7 +30,7 @@ pub struct Found<'a> {
     /// The key's LFU counter, under such a policy.
     pub frequency: Option<u8>,
     pub memory_full: bool,
-    pub term: u64,
+    pub generation: u64,
     pub now: Instant,
 }
 
@@ -70,7 +70,7 @@ pub struct Outcome<W> {
     /// The parked readers to answer. A value goes with an answer as the key now has it.
     pub answers: Vec<(W, Answer)>,
     /// When the key needs its next step, for the sake of the readers that stay parked.
-    pub visit_at: Instant,
+    pub recheck_at: Instant,
 }
 
 pub struct Step<'a, W> {
@@ -95,7 +95,8 @@ impl<'a, W: AsRef<Request>> Step<'a, W> {
         leases: &'a mut Sequence,
     ) -> Self {
         cache.groups.advance(found.now);
-        let outcome = Outcome { write: None, frequency: None, answers: Vec::new(), visit_at: Instant::NEVER };
+        let outcome =
+            Outcome { write: None, frequency: None, answers: Vec::new(), recheck_at: Instant::NEVER };
         let (entry, expiry) = (packed.entry(), found.expiry);
         Self { found, packed, entry, expiry, is_unpacked: false, readers, cache, leases, outcome }
     }

@@ -98,7 +98,7 @@ impl<W: AsRef<Request>> Step<'_, W> {
                 Ok(answer) => answer,
                 Err(hindrance) if hindrance.answer().status != Status::Wait => hindrance.answer(),
                 Err(hindrance) => {
-                    self.outcome.visit_at =
+                    self.outcome.recheck_at =
                         if let Hindrance::Loading { until, .. } = hindrance { until } else { now + POLL };
                     let group = request.group.as_ref().filter(|_| hindrance == Hindrance::GroupFull);
                     return self.cache.groups.set_queued(key, group.map(|group| (group, ticket)), now);
@@ -106,7 +106,7 @@ impl<W: AsRef<Request>> Step<'_, W> {
             };
             self.outcome.answers.extend(self.readers.remove(ticket).map(|reader| (reader, answer)));
         }
-        self.outcome.visit_at = Instant::NEVER;
+        self.outcome.recheck_at = Instant::NEVER;
         self.cache.groups.set_queued(key, None, now);
     }
 
@@ -148,7 +148,7 @@ impl<W: AsRef<Request>> Step<'_, W> {
         if self.found.memory_full {
             return Err(Hindrance::MemoryFull);
         }
-        let Some(lease) = self.entry.running_lease(self.found.term, now) else { return Ok(()) };
+        let Some(lease) = self.entry.running_lease(self.found.generation, now) else { return Ok(()) };
         // Ask again when the load should be done; once it is overdue, ever less often.
         let expected = lease.at + self.entry.life.load_time - now;
         let pause = expected.max((now - lease.at) / 4).clamp(Millis(5), Millis(100));
@@ -156,9 +156,9 @@ impl<W: AsRef<Request>> Step<'_, W> {
     }
 
     fn grant(&mut self, request: &Request) -> u64 {
-        let (term, now) = (self.found.term, self.found.now);
+        let (generation, now) = (self.found.generation, self.found.now);
         let (lease, until) = (self.leases.next(now), now + request.lease);
-        self.change(Cause::Lease, |entry| entry.grant(Grant::new(lease, now, until), term));
+        self.change(Cause::Lease, |entry| entry.grant(Grant::new(lease, now, until), generation));
         if let Some(ask) = &request.group {
             self.cache.groups.take_place(ask, self.found.key, lease, until, now);
         }

@@ -12,7 +12,7 @@ impl<W: AsRef<Request>> Step<'_, W> {
     pub fn fill(&mut self, lease: u64, value: Option<&[u8]>, age: Age) -> bool {
         let now = self.found.now;
         self.cache.groups.end(lease, self.found.key, Ending::Success, now);
-        let Some(grant) = self.entry.open_lease(lease, self.found.term) else { return false };
+        let Some(grant) = self.entry.open_lease(lease, self.found.generation) else { return false };
         if value.is_some() && self.found.memory_full {
             self.give_up(lease, Millis::ZERO);
             return false;
@@ -26,7 +26,7 @@ impl<W: AsRef<Request>> Step<'_, W> {
     pub fn fail(&mut self, lease: u64, backoff: Millis) -> bool {
         let ending = if backoff == Millis::ZERO { Ending::HandedBack } else { Ending::Failure };
         self.cache.groups.end(lease, self.found.key, ending, self.found.now);
-        self.entry.open_lease(lease, self.found.term).is_some() && self.give_up(lease, backoff)
+        self.entry.open_lease(lease, self.found.generation).is_some() && self.give_up(lease, backoff)
     }
 
     pub fn set(&mut self, value: &[u8], age: Age) {

@@ -104,7 +104,7 @@ fn no_old_value_comes_back() {
                     }
                 }
                 1 => {
-                    node.term += 1;
+                    node.generation += 1;
                     void_all(&mut loaders);
                 }
                 2..=5 if !loaders.is_empty() => {

@@ -29,13 +29,13 @@ pub type Reply = (Answer, Option<Vec<u8>>);
 #[derive(Default)]
 struct Line {
     queue: Queue<Reader>,
-    visit_at: Instant,
+    recheck_at: Instant,
 }
 
 #[derive(Default)]
 pub struct Node {
     pub now: Instant,
-    pub term: u64,
+    pub generation: u64,
     pub memory_full: bool,
     /// Each entry with its key's expiry.
     pub keys: BTreeMap<u32, (Packed, Instant)>,
@@ -58,22 +58,22 @@ fn key_of(id: &KeyId) -> u32 {
 
 impl Node {
     pub fn new() -> Self {
-        Self { now: START, term: 1, ..Self::default() }
+        Self { now: START, generation: 1, ..Self::default() }
     }
 
     pub fn step<T>(&mut self, key: u32, act: impl FnOnce(&mut Step<Reader>) -> T) -> T {
         let (stored, mut line) = (self.keys.remove(&key), self.lines.remove(&key).unwrap_or_default());
         let exists = stored.is_some();
         let (mut packed, mut expiry) = stored.unwrap_or((Packed::default(), Instant::NEVER));
-        let Self { now, term, memory_full, .. } = *self;
-        let found = Found { key: &id(key), exists, expiry, frequency: None, memory_full, term, now };
+        let Self { now, generation, memory_full, .. } = *self;
+        let found = Found { key: &id(key), exists, expiry, frequency: None, memory_full, generation, now };
         let mut step = Step::begin(found, &mut packed, &mut line.queue, &mut self.cache, &mut self.leases);
         let (result, outcome) = (act(&mut step), step.finish());
 
         let answers = outcome.answers.into_iter();
         self.answered.extend(answers.map(|(reader, answer)| (reader.id, reply(answer, &packed))));
         if !line.queue.is_empty() {
-            self.lines.insert(key, Line { visit_at: outcome.visit_at, ..line });
+            self.lines.insert(key, Line { recheck_at: outcome.recheck_at, ..line });
         }
         match outcome.write {
             Some(Write { changed: Changed::Removed, .. }) => drop(self.replica.remove(&key)),
@@ -116,26 +116,26 @@ impl Node {
     /// A parked reader gives up or is gone.
     pub fn leave(&mut self, key: u32, ticket: Ticket) {
         self.lines.get_mut(&key).unwrap().queue.remove(ticket).unwrap();
-        self.visit_soon(key);
+        self.recheck_soon(key);
     }
 
     /// DEL, expiry or eviction.
     pub fn remove(&mut self, key: u32) {
         self.keys.remove(&key);
         self.replica.remove(&key);
-        self.visit_soon(key);
+        self.recheck_soon(key);
     }
 
     pub fn flush(&mut self) {
         (self.keys, self.replica) = Default::default();
-        self.lines.values_mut().for_each(|line| line.visit_at = self.now);
+        self.lines.values_mut().for_each(|line| line.recheck_at = self.now);
     }
 
     /// Lets time pass, with every timer going off when it is due.
     pub fn pass(&mut self, ms: u64) {
         let until = self.now + Millis(ms);
         loop {
-            let line = self.lines.iter().map(|(key, line)| (line.visit_at, *key)).min();
+            let line = self.lines.iter().map(|(key, line)| (line.recheck_at, *key)).min();
             let next = line.map_or(Instant::NEVER, |(at, _)| at).min(self.cache.groups.next_deadline());
             self.move_clock(next.min(until));
             match line {
@@ -158,11 +158,11 @@ impl Node {
     }
 
     fn take_woken(&mut self) {
-        self.cache.groups.take_woken().iter().for_each(|id| self.visit_soon(key_of(id)));
+        self.cache.groups.take_woken().iter().for_each(|id| self.recheck_soon(key_of(id)));
     }
 
-    fn visit_soon(&mut self, key: u32) {
-        self.lines.entry(key).and_modify(|line| line.visit_at = line.visit_at.min(self.now));
+    fn recheck_soon(&mut self, key: u32) {
+        self.lines.entry(key).and_modify(|line| line.recheck_at = line.recheck_at.min(self.now));
     }
 }
 

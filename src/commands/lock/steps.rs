@@ -1,4 +1,4 @@
-//! Runs a turn of the lock's state machine against the key, and carries out its outcome.
+//! Runs a step of the lock's state machine against the key, and carries out its outcome.
 
 use std::ffi::CStr;
 
@@ -6,15 +6,15 @@ use super::{eviction, strays};
 use crate::commands::{NUMBERS, draw_numbers};
 use crate::counters::{LOCKS_GRANTED, LOCKS_REFUSED};
 use crate::domain::key::{Db, KeyId};
-use crate::domain::lock::{Ask, Cause, Lock, Turn};
+use crate::domain::lock::{Ask, Cause, Lock, Step};
 use crate::domain::time::{Instant, Millis};
 use crate::host::{
-    Arrival, Beside, Ctx, Held, Kind, PlainString, Reply, Result, Str, Value, Waiter, WaitingRoom,
+    Arrival, Beside, Ctx, DataType, Held, PlainString, Reply, Result, Str, Value, Waiter, WaitingRoom,
 };
 
-pub static KIND: Kind = Kind::journaled::<Lock>(c"cw-lock--");
+pub static DATA_TYPE: DataType = DataType::journaled::<Lock>(c"cw-lock--");
 
-pub static SEEKERS: WaitingRoom<Ask> = WaitingRoom::new(attend);
+pub static SEEKERS: WaitingRoom<Ask> = WaitingRoom::new(recheck);
 
 /// How often waiters look at a `SET NX` lock, whose removal the server does not report.
 const STRING_POLL: Millis = Millis(20);
@@ -24,8 +24,8 @@ const RETRY: Millis = Millis(100);
 
 impl Value for Lock {
     #[inline]
-    fn kind() -> &'static Kind {
-        &KIND
+    fn data_type() -> &'static DataType {
+        &DATA_TYPE
     }
 
     fn heap_bytes(&self) -> usize {
@@ -39,24 +39,24 @@ impl Value for Lock {
     fn arrived(&mut self, ctx: &Ctx, db: Db, name: &Str, arrival: Arrival) {
         self.was_moved = arrival == Arrival::Moved;
         NUMBERS.with(ctx, |numbers| numbers.observe(self.highest_fence()));
-        SEEKERS.visit_soon(ctx, db, name.bytes());
+        SEEKERS.recheck_soon(ctx, db, name.bytes());
         if let Some(due) = due(ctx, self) {
-            SEEKERS.visit_by(ctx, &KeyId::new(db, name.bytes()), due);
+            SEEKERS.recheck_by(ctx, &KeyId::new(db, name.bytes()), due);
         }
     }
 
     fn unlinked(&mut self, ctx: &Ctx, db: Db, name: &Str) {
-        // An empty lock is being deleted by the turn that emptied it.
+        // An empty lock is being deleted by the step that emptied it.
         if !self.is_empty() {
             self.found();
             eviction::note_unlinked(ctx, db, name, self);
             strays::note_unlinked(ctx, self);
-            SEEKERS.visit_soon(ctx, db, name.bytes());
+            SEEKERS.recheck_soon(ctx, db, name.bytes());
         }
     }
 }
 
-/// When a lock needs a turn even if nobody waits.
+/// When a lock needs a step even if nobody waits.
 fn due(ctx: &Ctx, lock: &Lock) -> Option<Instant> {
     let is_urgent = || lock.awaits_takeover() && ctx.is_primary();
     lock.needs_tending().then(|| if is_urgent() { Instant::PAST } else { lock.next_due() })
@@ -72,12 +72,12 @@ impl Reply for Fence {
     }
 }
 
-/// `step` also gets the token of the `SET NX` lock that holds the key, if one does.
+/// `act` also gets the token of the `SET NX` lock that holds the key, if one does.
 #[inline]
-pub fn take_turn<T>(
+pub fn take_step<T>(
     ctx: &Ctx,
     name: &Str,
-    step: impl FnOnce(&mut Turn<Waiter<Ask>>, Option<PlainString>) -> T,
+    act: impl FnOnce(&mut Step<Waiter<Ask>>, Option<PlainString>) -> T,
 ) -> Result<T> {
     eviction::reconcile(ctx, name);
     let now = ctx.now();
@@ -91,10 +91,10 @@ pub fn take_turn<T>(
         };
         SEEKERS.with_line(ctx, name, |line| {
             let (result, outcome) = draw_numbers(ctx, |fences| {
-                let mut turn = Turn::begin(lock, &mut line.queue, fences, string.is_some(), now);
-                (step(&mut turn, string), turn.finish())
+                let mut step = Step::begin(lock, &mut line.queue, fences, string.is_some(), now);
+                (act(&mut step, string), step.finish())
             });
-            line.visit_at = match line.queue.is_empty() {
+            line.recheck_at = match line.queue.is_empty() {
                 false if string.is_some() => now + STRING_POLL,
                 true if !lock.needs_tending() => Instant::NEVER,
                 _ => lock.next_due(),
@@ -126,23 +126,23 @@ fn event(cause: Cause) -> &'static CStr {
 }
 
 /// Lets time pass for a lock: ends and renews holds, and hands it on.
-pub fn settle(ctx: &Ctx, name: &Str) {
-    if let Err(error) = take_turn(ctx, name, |_, _| ()) {
+pub fn pass_time(ctx: &Ctx, name: &Str) {
+    if let Err(error) = take_step(ctx, name, |_, _| ()) {
         SEEKERS.answer_all(ctx, name, error);
     }
 }
 
-fn attend(ctx: &Ctx, name: &Str) {
+fn recheck(ctx: &Ctx, name: &Str) {
     if let Some(until) = eviction::stays_aside_until(ctx, name) {
-        return SEEKERS.visit_by(ctx, &ctx.key_id(name), until);
+        return SEEKERS.recheck_by(ctx, &ctx.key_id(name), until);
     }
     if ctx.may_write(name) {
-        return settle(ctx, name);
+        return pass_time(ctx, name);
     }
     SEEKERS.try_again(ctx, name);
     // A replica keeps its timers too, for the day that it is promoted.
     let due = ctx.read(name).get::<Lock>().ok().flatten().and_then(|lock| due(ctx, lock));
     if let Some(due) = due {
-        SEEKERS.visit_by(ctx, &ctx.key_id(name), due.max(ctx.now() + RETRY));
+        SEEKERS.recheck_by(ctx, &ctx.key_id(name), due.max(ctx.now() + RETRY));
     }
 }

@@ -1,6 +1,6 @@
 //! One atomic step of a lock and its queue: a command, or a timer that only lets time pass.
 //!
-//! Every turn starts by ending the holds whose time is up and finishes by handing the lock on, so no
+//! Every step starts by ending the holds whose time is up and finishes by handing the lock on, so no
 //! waiter is ever left behind that could have been served.
 
 use smallvec::SmallVec;
@@ -32,7 +32,7 @@ pub enum Cause {
     Expire,
 }
 
-/// What a turn leaves for the host to do.
+/// What a step leaves for the host to do.
 pub struct Outcome<W> {
     /// To be replicated, each with its token.
     pub changes: SmallVec<[(Change, Name, Cause); 2]>,
@@ -40,7 +40,7 @@ pub struct Outcome<W> {
     pub woken: Vec<(W, Option<u64>)>,
 }
 
-pub struct Turn<'a, W> {
+pub struct Step<'a, W> {
     lock: &'a mut Lock,
     queue: &'a mut Queue<W>,
     fences: &'a mut Sequence,
@@ -50,7 +50,7 @@ pub struct Turn<'a, W> {
     outcome: Outcome<W>,
 }
 
-impl<'a, W: AsRef<Ask>> Turn<'a, W> {
+impl<'a, W: AsRef<Ask>> Step<'a, W> {
     pub fn begin(
         lock: &'a mut Lock,
         queue: &'a mut Queue<W>,
@@ -59,12 +59,12 @@ impl<'a, W: AsRef<Ask>> Turn<'a, W> {
         now: Instant,
     ) -> Self {
         let outcome = Outcome { changes: SmallVec::new(), woken: Vec::new() };
-        let mut turn = Self { lock, queue, fences, barred, now, outcome };
-        if turn.lock.has_inherited {
-            turn.take_over();
+        let mut step = Self { lock, queue, fences, barred, now, outcome };
+        if step.lock.has_inherited {
+            step.take_over();
         }
-        turn.pass_time();
-        turn
+        step.pass_time();
+        step
     }
 
     /// `ticket` is the place that a newcomer would take; `caller` gives its connection, if it has one.
@@ -142,7 +142,7 @@ impl<'a, W: AsRef<Ask>> Turn<'a, W> {
         Acquired::Fence(fence)
     }
 
-    /// A turn runs only where the lock can be written, so an inherited hold's last ttl starts with the first.
+    /// A step runs only where the lock can be written, so an inherited hold's last ttl starts with the first.
     #[cold]
     fn take_over(&mut self) {
         let inherited = self.lock.holders.iter().filter(|holder| holder.is_inherited());
