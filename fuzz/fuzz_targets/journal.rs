@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use arbitrary::Arbitrary;
-use cachewall::domain::cache::{self, Age, Cache, Found, Packed, Reading, Request};
+use cachewall::domain::cache::{self, Age, Cache, Failure, Found, Packed, Reading, Request};
 use cachewall::domain::journal::{self, Envelope, Journaled, Reader};
 use cachewall::domain::key::KeyId;
 use cachewall::domain::lock::{self, Ask, Latch, Lock, Mode};
@@ -86,7 +86,7 @@ impl AsRef<Request> for Parked {
 }
 
 fn use_entry(packed: &mut Packed, call: &Use) {
-    let (mut queue, mut cache, mut leases) = (Queue::<Parked>::default(), Cache::default(), Sequence::new());
+    let (mut queue, mut cache, mut leases) = (Queue::<Parked>::default(), Cache::new(0), Sequence::new());
     let (lease, age) = (packed.entry().newest_lease(), Age::fresh_for(call.duration()));
     leases.observe(lease);
     packed.glance(Some(|| 0.5), NOW);
@@ -101,13 +101,13 @@ fn use_entry(packed: &mut Packed, call: &Use) {
         now: NOW,
     };
     let mut step = cache::Step::begin(found, packed, &mut queue, &mut cache, &mut leases);
-    let request = Request { lease: call.duration(), group: None };
+    let request = Request { lease: call.duration(), keep_alive: None, group: None };
     match call.action % 6 {
         0 => _ = step.read(&request, Reading::Due),
         1 => _ = step.read(&request, Reading::Plain),
         2 => _ = step.fill(lease, Some(call.bytes), age),
         3 => _ = step.fill(lease, None, age),
-        4 => _ = step.fail(lease, call.duration()),
+        4 => _ = step.fail(lease, Failure { backoff: call.duration(), is_key_only: false }),
         _ => _ = step.mark_stale(),
     }
     step.finish();

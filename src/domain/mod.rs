@@ -3,6 +3,7 @@
 //! A transition is a function of state, request, `now` and a random draw, so all of it is tested in
 //! virtual time. The folders are the families; the files are what the families share.
 
+pub mod agenda;
 pub mod cache;
 pub mod filter;
 pub mod journal;

@@ -3,9 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::time::Instant;
+use super::time::{Instant, Millis};
 
-/// Shared between the host, which ends it, and the holds that last as long as the connection.
+/// Asks that a hold or a lease last while its connection is open, and for `max` at most.
+#[derive(Clone, Debug)]
+pub struct KeepAlive {
+    pub max: Millis,
+    pub connection: Presence,
+}
+
+/// Shared between the host, which ends it, and the holds or leases that last as long as the connection.
 /// It is atomic because the server may free a value on another thread.
 #[derive(Clone, Debug)]
 pub struct Presence(Arc<AtomicU64>);

@@ -13,8 +13,12 @@ pub enum Flag {
     Slow,
     /// Waits if the caller asks it to.
     Blocking,
+    /// For operators. It touches no key, so it is neither a read nor a write.
+    Admin,
     /// For the module's own use, in replication and timers.
     Internal,
+    /// Cluster clients are to send it to every primary, and add up the replies.
+    AllShards,
     /// Registered as `CW.` and its name, and under its name alone only if that is free and wanted.
     Prefixed,
 }
@@ -37,6 +41,14 @@ impl Command {
         self.flags.contains(&flag)
     }
 
+    pub(super) fn is_for_applications(&self) -> bool {
+        !self.has(Flag::Internal) && !self.has(Flag::Admin)
+    }
+
+    fn is_read(&self) -> bool {
+        !self.has(Flag::Write) && !self.has(Flag::Admin)
+    }
+
     /// As the server counts: with the name, and negative for "at least".
     pub(super) fn arity(&self) -> i32 {
         let fewest = 1 + fewest_words(self.params) as i32;
@@ -46,7 +58,8 @@ impl Command {
     pub(super) fn server_flags(&self) -> String {
         selected([
             ("write", self.has(Flag::Write)),
-            ("readonly", !self.has(Flag::Write)),
+            ("readonly", self.is_read()),
+            ("admin", self.has(Flag::Admin)),
             ("deny-oom", self.has(Flag::DenyOom)),
             ("fast", !self.has(Flag::Slow)),
             ("blocking", self.has(Flag::Blocking)),
@@ -57,11 +70,12 @@ impl Command {
     pub fn acl_categories(&self) -> String {
         selected([
             ("write", self.has(Flag::Write)),
-            ("read", !self.has(Flag::Write)),
+            ("read", self.is_read()),
             ("fast", !self.has(Flag::Slow)),
             ("slow", self.has(Flag::Slow)),
             ("blocking", self.has(Flag::Blocking)),
-            ("dangerous", self.has(Flag::Internal)),
+            ("admin", self.has(Flag::Admin)),
+            ("dangerous", !self.is_for_applications()),
         ])
     }
 }

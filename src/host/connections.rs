@@ -2,39 +2,65 @@
 
 use std::collections::BTreeMap;
 
-use super::{API_OK, Ctx, Global};
-use crate::domain::presence::Presence;
+use super::{API_OK, Ctx, Error, Global, Result};
+use crate::domain::presence::{KeepAlive, Presence};
+use crate::domain::time::Millis;
 
-static WATCHED: Global<BTreeMap<u64, Presence>> = Global::new(BTreeMap::new());
+/// A new primary takes over holds and voids leases, so only a holder has to be told of it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Keeps {
+    Holds,
+    Leases,
+}
+
+static WATCHED: Global<BTreeMap<(u64, Keeps), Presence>> = Global::new(BTreeMap::new());
 
 impl Ctx {
     /// The caller's connection. A script or another module has none.
-    pub fn connection(&self) -> Option<Presence> {
+    pub fn connection(&self, keeps: Keeps) -> Option<Presence> {
+        self.connection_id().map(|id| {
+            WATCHED.with(self, |watched| watched.entry((id, keeps)).or_insert_with(Presence::open).clone())
+        })
+    }
+
+    /// For the option KEEPALIVE.
+    pub fn keep_alive(&self, keeps: Keeps, max: Millis) -> Result<KeepAlive> {
+        let no_connection = || Error::new("KEEPALIVE needs a connection; it is not allowed from a script");
+        Ok(KeepAlive { max, connection: self.connection(keeps).ok_or_else(no_connection)? })
+    }
+
+    fn connection_id(&self) -> Option<u64> {
         // SAFETY: the context is live, and a null pointer only asks whether the client exists.
         let (id, is_connected) = unsafe {
             let id = api!(RedisModule_GetClientId)(self.raw);
             (id, api!(RedisModule_GetClientInfoById)(std::ptr::null_mut(), id) == API_OK)
         };
         // Valkey runs a script under its caller's id.
-        (is_connected && !self.is_in_script())
-            .then(|| WATCHED.with(self, |watched| watched.entry(id).or_insert_with(Presence::open).clone()))
+        (is_connected && !self.is_in_script()).then_some(id)
     }
 }
 
 /// This only takes note. A write from here would replicate the CLIENT KILL that caused it.
 pub(super) fn closed(ctx: &Ctx, id: u64) {
-    if let Some(presence) = WATCHED.with(ctx, |watched| watched.remove(&id)) {
-        presence.close(ctx.now());
+    for keeps in [Keeps::Holds, Keeps::Leases] {
+        if let Some(presence) = WATCHED.with(ctx, |watched| watched.remove(&(id, keeps))) {
+            presence.close(ctx.now());
+        }
     }
 }
 
 /// For a new generation. A holder whose connection stayed open would go on believing that it is kept alive.
-pub(super) fn disown_all(ctx: &Ctx) {
-    for (id, presence) in WATCHED.with(ctx, std::mem::take) {
-        presence.disown();
-        if presence.is_relied_on() {
-            // SAFETY: the context is live. The server closes the connection later, if it still exists.
-            unsafe { api!(RedisModule_DeauthenticateAndCloseClient)(ctx.raw, id) };
-        }
-    }
+pub(super) fn disown_holds(ctx: &Ctx) {
+    WATCHED.with(ctx, |watched| {
+        watched.retain(|&(id, keeps), presence| {
+            if keeps == Keeps::Holds {
+                presence.disown();
+            }
+            if keeps == Keeps::Holds && presence.is_relied_on() {
+                // SAFETY: the context is live. The server closes the connection later, not within this call.
+                unsafe { api!(RedisModule_DeauthenticateAndCloseClient)(ctx.raw, id) };
+            }
+            keeps == Keeps::Leases
+        });
+    });
 }

@@ -6,7 +6,7 @@ use std::ptr::{null, null_mut};
 use redis_module::raw::{self, RedisModuleCommandArg, RedisModuleCommandInfo, RedisModuleCommandKeySpec};
 
 use super::context::one_line;
-use super::{Access, Command, Param, Shape};
+use super::{Access, Command, Flag, Param, Shape};
 
 static LAYOUT: raw::RedisModuleCommandInfoVersion = raw::RedisModuleCommandInfoVersion {
     version: 1,
@@ -24,7 +24,11 @@ pub(super) fn describe(command: &Command) -> RedisModuleCommandInfo {
         complexity: leak(command.complexity),
         since: null(),
         history: null_mut(),
-        tips: null(),
+        tips: if command.has(Flag::AllShards) {
+            leak("request_policy:all_shards response_policy:agg_sum")
+        } else {
+            null()
+        },
         arity: command.arity(),
         // SAFETY: all zeroes is the server's end mark, and a valid value of this C struct.
         key_specs: leak_list(key_specs, unsafe { std::mem::zeroed() }),

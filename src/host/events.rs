@@ -155,7 +155,7 @@ fn new_generation(ctx: &Ctx) {
             of_swapped: BTreeMap::new(),
         };
     });
-    connections::disown_all(ctx);
+    connections::disown_holds(ctx);
     announce(ctx, Event::NewGeneration);
 }
 

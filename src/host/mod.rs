@@ -54,6 +54,7 @@ pub use args::{Args, Options};
 pub use command::{Command, Flag};
 pub use commit::Beside;
 pub use config::{Setting, Values};
+pub use connections::Keeps;
 pub use context::{Ctx, Level};
 pub use data_type::{Arrival, DataType, Value};
 pub use events::Event;

@@ -57,7 +57,7 @@ fn create(
     let lower_name = one_line(&name.to_lowercase());
     let flags = one_line(&command.server_flags());
     let (first, last, step) = key_range(command);
-    let own_category = own_category.filter(|_| !command.has(Flag::Internal)).unwrap_or_default();
+    let own_category = own_category.filter(|_| command.is_for_applications()).unwrap_or_default();
     let categories = one_line(format!("{} {own_category}", command.acl_categories()).trim_end());
     // SAFETY: the context is that of the load, the server copies the C strings, and `created` is checked.
     unsafe {

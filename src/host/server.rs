@@ -105,10 +105,19 @@ impl Ctx {
     /// (when replicating crashes the server), after the key's slot has moved, and while `min-replicas-to-write`
     /// or a failed save has clients' writes refused.
     pub fn may_write(&self, key: &Str) -> bool {
+        self.takes_writes_of(&[key])
+    }
+
+    /// Like `may_write`, whatever the slot.
+    pub fn takes_writes(&self) -> bool {
+        self.takes_writes_of(&[])
+    }
+
+    fn takes_writes_of(&self, keys: &[&Str]) -> bool {
         // SAFETY: it takes no arguments.
         self.is_primary()
             && unsafe { api!(RedisModule_AvoidReplicaTraffic)() } == 0
-            && self.probe(c"vSE", &[key]).is_ok()
+            && self.probe(c"vSE", keys).is_ok()
     }
 
     /// Whether a timer can trust what it reads under this key. Moving to another node looks like a DEL.

@@ -25,15 +25,23 @@ fn every_command_has_docs_keys_and_categories() {
         let [_, _, flags, first_key, _, _, categories, _, key_specs, ..] = info.items()[0].items() else {
             panic!()
         };
-        let has_key = name != "cache.hotkeys";
+        let has_key = !["cache.hotkeys", "cache.groupreset", "cache.purgetags"].contains(&name.as_str());
         assert_eq!((first_key.int() == 1, !key_specs.items().is_empty()), (has_key, has_key), "{name}");
         let writes = texts(flags).contains(&"write".into());
-        assert_ne!(writes, texts(flags).contains(&"readonly".into()), "{name}");
+        let is_admin = name == "cache.groupreset";
+        assert_eq!(texts(flags).contains(&"admin".into()), is_admin, "{name}");
+        assert_eq!(texts(flags).contains(&"readonly".into()), !writes && !is_admin, "{name}");
         if has_categories {
             let is_internal = ["cw.apply", "cw.probe"].contains(&name.as_str());
             for category in [
-                if writes { "@write" } else { "@read" },
-                if is_internal { "@dangerous" } else { "@cachewall" },
+                if writes {
+                    "@write"
+                } else if is_admin {
+                    "@admin"
+                } else {
+                    "@read"
+                },
+                if is_internal || is_admin { "@dangerous" } else { "@cachewall" },
             ] {
                 assert!(texts(categories).contains(&category.into()), "{name} {category}");
             }

@@ -21,6 +21,7 @@ pub fn text(status: Status) -> &'static CStr {
         Status::Load => c"load",
         Status::Absent | Status::RuledOut => c"absent",
         Status::Wait => c"wait",
+        Status::Queued => c"queued",
         Status::Failed => c"failed",
         Status::Miss | Status::NoMemory => c"miss",
     }
@@ -37,7 +38,7 @@ fn counter(status: Status) -> Option<&'static Counter> {
         Status::Failed => &counters::FAILED_READS,
         Status::Miss => &counters::MISSES,
         // A wait is counted when it starts, since a parked reader may end with any answer.
-        Status::Wait | Status::NoMemory => return None,
+        Status::Wait | Status::Queued | Status::NoMemory => return None,
     })
 }
 

@@ -26,4 +26,5 @@ pub const COMMANDS: &[Command] = &[
     write::MARK_STALE,
     info::INFO,
     hot_keys::HOT_KEYS,
+    groups::RESET,
 ];

@@ -9,10 +9,10 @@ use crate::domain::cache::{Answer, BreakerRule, Glance, GroupAsk, Packed, Readin
 use crate::domain::key::Name;
 use crate::domain::limits;
 use crate::domain::time::Millis;
-use crate::host::{Access, Args, Command, Ctx, Error, Flag, Held, Key, Lent, Param, Result, Str};
+use crate::host::{Access, Args, Command, Ctx, Error, Flag, Held, Keeps, Key, Lent, Param, Result, Str};
 use crate::{options, settings};
 
-options!(ReadOption { Lease = "LEASE", MaxWait = "MAXWAIT", Refresh = "REFRESH", Filter = "FILTER", Group = "GROUP", Breaker = "BREAKER" });
+options!(ReadOption { Lease = "LEASE", KeepAlive = "KEEPALIVE", MaxWait = "MAXWAIT", Refresh = "REFRESH", Filter = "FILTER", Group = "GROUP", Breaker = "BREAKER" });
 
 pub const GET_OR_EXPIRE: Command = Command {
     name: "CACHE.GETOREXPIRE",
@@ -22,6 +22,7 @@ pub const GET_OR_EXPIRE: Command = Command {
     params: &[
         Param::key("key", Access::ReadWrite),
         Param::integer("ms").option(ReadOption::Lease.token()),
+        Param::integer("max-ms").option(ReadOption::KeepAlive.token()),
         Param::integer("ms").option(ReadOption::MaxWait.token()),
         Param::flag(ReadOption::Refresh.token()).optional(),
         Param::block("filter", &[Param::bytes("filter"), Param::bytes("item")])
@@ -73,20 +74,23 @@ struct Options<'a> {
 }
 
 #[inline]
-fn parse_options(mut args: Args) -> Result<Options> {
-    let request = Request { lease: settings::LEASE_MS.millis(), group: None };
+fn parse_options<'a>(ctx: &Ctx, mut args: Args<'a>) -> Result<Options<'a>> {
+    let request = Request { lease: settings::LEASE_MS.millis(), keep_alive: None, group: None };
     let mut options = Options { request, max_wait: Millis::ZERO, refresh: false, filter: None };
     let mut breaker = None;
     while let Some(option) = args.option()? {
         match option {
             ReadOption::Lease => options.request.lease = args.duration("ms")?,
+            ReadOption::KeepAlive => {
+                options.request.keep_alive = Some(ctx.keep_alive(Keeps::Leases, args.duration("max-ms")?)?)
+            }
             ReadOption::MaxWait => options.max_wait = args.duration_or_none("ms")?,
             ReadOption::Refresh => options.refresh = true,
             ReadOption::Filter => options.filter = Some((args.word("filter")?, args.bytes("item")?)),
             ReadOption::Group => {
                 let name = Name::from_slice(args.bytes("name")?);
                 let max_loads = args.integer("max-loads", limits::MAX_LOADS)? as usize;
-                options.request.group = Some(GroupAsk { name, max_loads, breaker: None });
+                options.request.group = Some(GroupAsk { name, max_loads, breaker: None, batch: None });
             }
             ReadOption::Breaker => {
                 let failures = args.integer("failures", limits::FAILURES)? as usize;
@@ -112,7 +116,7 @@ fn get(ctx: &Ctx, mut args: Args) -> Result {
 
 fn get_or_expire(ctx: &Ctx, mut args: Args) -> Result {
     let name = args.word("key")?;
-    let Options { request, max_wait, refresh, filter } = parse_options(args)?;
+    let Options { request, max_wait, refresh, filter } = parse_options(ctx, args)?;
     if let Some((filter, _)) = filter {
         ctx.check_second_key(name, filter)?;
     }
@@ -130,7 +134,10 @@ fn get_or_expire(ctx: &Ctx, mut args: Args) -> Result {
             WAITS.add_one();
             if max_wait > Millis::ZERO && ctx.can_block() {
                 let ticket = ctx.new_ticket();
-                step.park(ticket, READERS.block(ctx, name, ticket, request, max_wait, Answered(answer, [])));
+                step.park(
+                    ticket,
+                    READERS.block(ctx, name, ticket, request, max_wait, Answered(answer.on_timeout(), [])),
+                );
                 return None;
             }
         }

@@ -110,6 +110,7 @@ fn commit(mut key: Key, write: Write, created: Option<Packed>, frequency: Option
 fn event(cause: Cause) -> &'static CStr {
     match cause {
         Cause::Lease => c"cache.lease",
+        Cause::Lapse => c"cache.lapse",
         Cause::Slide => c"cache.slide",
         Cause::Fill => c"cache.fill",
         Cause::Absent => c"cache.absent",
@@ -120,17 +121,16 @@ fn event(cause: Cause) -> &'static CStr {
 }
 
 fn recheck(ctx: &Ctx, name: &Str) {
-    let has_readers = READERS.waiters(ctx, name) > 0;
-    if has_readers && ctx.may_write(name) {
+    if ctx.may_write(name) {
         match take_step(ctx, name, |_| ()) {
             Ok(()) => return,
             Err(error) => READERS.answer_all(ctx, name, error),
         }
-    } else if has_readers && ctx.may_read(name) {
-        // No key can be written, so this one holds up nobody, and keeps its place in its group's queue.
+    } else if READERS.waiters(ctx, name) > 0 && ctx.may_read(name) {
+        // No key can be written, so this one holds up nobody, and keeps its turn.
         return READERS.try_again(ctx, name);
     }
     // The key has no readers, or its slot has left.
-    with_cache(ctx, |cache| cache.groups.set_queued(&ctx.key_id(name), None, ctx.now()));
+    with_cache(ctx, |cache| cache.groups.set_parked(&ctx.key_id(name), None, ctx.now()));
     READERS.try_again(ctx, name);
 }

@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::steps::{Call, take_step};
+use super::state::with_cache;
+use super::steps::{Call, KeyStep, take_step};
 use crate::counters::{FAILURES, FILLS_REFUSED};
-use crate::domain::cache::Age;
+use crate::domain::cache::{Age, Ending, Failure};
 use crate::domain::limits;
 use crate::domain::time::Millis;
 use crate::host::{Access, Args, Command, Ctx, Flag, OK, Param, Result, Str};
@@ -12,7 +13,7 @@ use crate::{options, settings};
 
 options!(AgeOption { Stale = "STALE", Jitter = "JITTER", Sliding = "SLIDING" });
 options!(AbsentOption { Ttl = "TTL" });
-options!(FailOption { Backoff = "BACKOFF" });
+options!(FailOption { Backoff = "BACKOFF", KeyOnly = "KEYONLY" });
 
 const KEY: Param = Param::key("key", Access::Write);
 const LEASE: Param = Param::integer("lease");
@@ -76,7 +77,12 @@ pub const FAIL: Command = Command {
     summary: "Ends a lease whose query failed, and spares the database for a back-off.",
     complexity: "O(1), and O(log n) for each waiter",
     flags: &[Flag::Write],
-    params: &[KEY, LEASE, Param::integer("ms").option(FailOption::Backoff.token())],
+    params: &[
+        KEY,
+        LEASE,
+        Param::integer("ms").option(FailOption::Backoff.token()),
+        Param::flag(FailOption::KeyOnly.token()).optional(),
+    ],
     example: r#"
 > CACHE.GETOREXPIRE user:1
 1) load
@@ -160,7 +166,7 @@ fn absent(ctx: &Ctx, mut args: Args) -> Result {
 
 fn store(ctx: &Ctx, call: Call, lease: u64, age: Age) -> Result {
     let value = call.value.map(Str::bytes);
-    let counted = take_step(ctx, call, |step| step.fill(lease, value, age))?;
+    let counted = end_lease(ctx, call, lease, Ending::Success, |step| step.fill(lease, value, age))?;
     if !counted {
         FILLS_REFUSED.add_one();
     }
@@ -170,16 +176,33 @@ fn store(ctx: &Ctx, call: Call, lease: u64, age: Age) -> Result {
 
 fn fail(ctx: &Ctx, mut args: Args) -> Result {
     let (name, lease) = (args.word("key")?, parse_lease(&mut args)?);
-    let mut backoff = settings::BACKOFF_MS.millis();
-    while let Some(FailOption::Backoff) = args.option()? {
-        backoff = args.duration_or_none("ms")?;
+    let mut failure = Failure { backoff: settings::BACKOFF_MS.millis(), is_key_only: false };
+    while let Some(option) = args.option()? {
+        match option {
+            FailOption::Backoff => failure.backoff = args.duration_or_none("ms")?,
+            FailOption::KeyOnly => failure.is_key_only = true,
+        }
     }
-    let counted = take_step(ctx, name, |step| step.fail(lease, backoff))?;
-    if counted && backoff > Millis::ZERO {
+    let counted = end_lease(ctx, name.into(), lease, failure.ending(), |step| step.fail(lease, failure))?;
+    if counted && failure.backoff > Millis::ZERO {
         FAILURES.add_one();
     }
     ctx.reply(counted);
     Ok(())
+}
+
+/// A key that another type has taken gets no step, but its query is over all the same.
+fn end_lease(
+    ctx: &Ctx,
+    call: Call,
+    lease: u64,
+    ending: Ending,
+    act: impl FnOnce(&mut KeyStep) -> bool,
+) -> Result<bool> {
+    let name = call.name;
+    take_step(ctx, call, act).inspect_err(|_| {
+        with_cache(ctx, |cache| cache.groups.end(lease, &ctx.key_id(name), ending, ctx.now()))
+    })
 }
 
 fn set(ctx: &Ctx, mut args: Args) -> Result {

@@ -4,9 +4,9 @@ use super::eviction;
 use super::steps::{Fence, SEEKERS, pass_time, take_step};
 use crate::domain::key::Name;
 use crate::domain::limits;
-use crate::domain::lock::{Acquired, Ask, KeepAlive, Mode};
+use crate::domain::lock::{Acquired, Ask, Mode};
 use crate::domain::time::Millis;
-use crate::host::{Access, Args, Command, Ctx, Error, Flag, Param, Result};
+use crate::host::{Access, Args, Command, Ctx, Error, Flag, Keeps, Param, Result};
 use crate::options;
 
 const KEY: Param = Param::key("key", Access::ReadWrite);
@@ -93,11 +93,7 @@ fn parse_ask(ctx: &Ctx, mut args: Args) -> Result<(Ask, Millis)> {
             AcquireOption::Permits => ask.mode = Mode::Permits(args.integer("n", limits::PERMITS)? as u32),
             AcquireOption::Reentrant => ask.reentrant = true,
             AcquireOption::KeepAlive => {
-                let max = args.duration("max-ms")?;
-                let no_connection =
-                    || Error::new("KEEPALIVE needs a connection; it is not allowed from a script");
-                ask.keep_alive =
-                    Some(KeepAlive { max, connection: ctx.connection().ok_or_else(no_connection)? });
+                ask.keep_alive = Some(ctx.keep_alive(Keeps::Holds, args.duration("max-ms")?)?)
             }
         }
     }
@@ -109,7 +105,7 @@ fn acquire(ctx: &Ctx, mut args: Args) -> Result {
     let (ask, max_wait) = parse_ask(ctx, args)?;
     let memory_full = ctx.memory_full() || eviction::is_futile(ctx);
     let answer = take_step(ctx, name, |step, _| {
-        match step.acquire(&ask, ctx.new_ticket(), memory_full, || ctx.connection()) {
+        match step.acquire(&ask, ctx.new_ticket(), memory_full, || ctx.connection(Keeps::Holds)) {
             Acquired::Fence(fence) => Some(Ok(Fence(Some(fence)))),
             Acquired::NoMemory => Some(Err(Error::OUT_OF_MEMORY)),
             Acquired::Busy(ticket) if max_wait > Millis::ZERO && ctx.can_block() => {
@@ -139,7 +135,10 @@ fn release(ctx: &Ctx, mut args: Args) -> Result {
 fn renew(ctx: &Ctx, mut args: Args) -> Result {
     let (name, token, ttl) = (args.word("key")?, args.bytes("token")?, args.duration("ttl-ms")?);
     let (renewed, holds_string) = take_step(ctx, name, |step, string| {
-        (step.renew(token, ttl, || ctx.connection()), string.is_some_and(|string| string.bytes() == token))
+        (
+            step.renew(token, ttl, || ctx.connection(Keeps::Holds)),
+            string.is_some_and(|string| string.bytes() == token),
+        )
     })?;
     if holds_string {
         ctx.write(name).commit_expiry(ctx.now() + ttl, [c"lock.renew"]);

@@ -1,6 +1,7 @@
 //! What a reader is told.
 
 use super::age::View;
+use super::groups::NEAR_PAUSE;
 use crate::domain::time::Millis;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,6 +14,8 @@ pub enum Status {
     /// `absent`, on the word of a filter.
     RuledOut,
     Wait,
+    /// `wait`, for a batch that lacks only a place.
+    Queued,
     Failed,
     Miss,
     /// An error, for a miss that cannot be recorded.
@@ -40,6 +43,11 @@ impl Answer {
             View::Absent { left } => Self::bare(Status::Absent, left),
             View::Miss => Self::bare(Status::Miss, Millis::ZERO),
         }
+    }
+
+    /// For a parked reader whose time is up, and whose turn may be near by then.
+    pub fn on_timeout(self) -> Self {
+        Self { ms: self.ms.min(NEAR_PAUSE), ..self }
     }
 
     /// Whether the key's value goes with it.

@@ -19,11 +19,13 @@ pub struct Grant {
     last: u64,
     pub at: Instant,
     pub until: Instant,
+    /// It runs out before `until` if its connection closes.
+    pub is_kept_alive: bool,
 }
 
 impl Grant {
-    pub fn new(lease: u64, at: Instant, until: Instant) -> Self {
-        Self { first: lease, last: lease, at, until }
+    pub fn new(lease: u64, at: Instant, until: Instant, is_kept_alive: bool) -> Self {
+        Self { first: lease, last: lease, at, until, is_kept_alive }
     }
 
     pub fn lease(&self) -> u64 {
@@ -53,6 +55,13 @@ impl Leases {
 
     pub fn find(&self, lease: u64) -> Option<Grant> {
         self.open.iter().find(|grant| (grant.first..=grant.last).contains(&lease)).copied()
+    }
+
+    /// For the newest lease, whose connection is gone.
+    pub fn run_out(&mut self, now: Instant) {
+        if let Some(newest) = self.open.last_mut() {
+            (newest.until, newest.is_kept_alive) = (now, false);
+        }
     }
 
     /// Ends one lease and leaves the others open.

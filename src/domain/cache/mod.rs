@@ -4,7 +4,6 @@
 
 mod age;
 mod answer;
-mod breaker;
 mod entry;
 mod groups;
 mod hot_keys;
@@ -18,14 +17,18 @@ mod tests;
 
 pub use age::{Age, Life, View};
 pub use answer::{Answer, Status};
-pub use breaker::BreakerRule;
-pub use groups::{GroupAsk, Groups};
+pub use groups::{BreakerRule, Ending, Group, GroupAsk, Groups, Woken};
 pub use hot_keys::HotKeys;
 pub use packed::{Glance, Packed};
-pub use step::{Cause, Changed, Found, Outcome, Reading, Request, Step, Write};
+pub use step::{Cause, Changed, Failure, Found, Outcome, Reading, Request, Step, Write};
 
 /// What one node keeps beside its keyspace.
-#[derive(Default)]
 pub struct Cache {
     pub groups: Groups,
+}
+
+impl Cache {
+    pub fn new(seed: u64) -> Self {
+        Self { groups: Groups::new(seed) }
+    }
 }

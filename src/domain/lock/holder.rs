@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::domain::key::Name;
-use crate::domain::presence::Presence;
+use crate::domain::presence::{KeepAlive, Presence};
 use crate::domain::time::{Instant, Millis};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,12 +30,6 @@ pub struct Ask {
     pub mode: Mode,
     pub reentrant: bool,
     pub keep_alive: Option<KeepAlive>,
-}
-
-#[derive(Clone, Debug)]
-pub struct KeepAlive {
-    pub max: Millis,
-    pub connection: Presence,
 }
 
 /// The stored part of a holder.

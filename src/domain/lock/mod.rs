@@ -14,7 +14,7 @@ mod step;
 #[cfg(test)]
 mod tests;
 
-pub use holder::{Ask, Holder, KeepAlive, Mode};
+pub use holder::{Ask, Holder, Mode};
 pub use latch::Latch;
 pub use pressure::{Census, Fate, Pressure};
 pub use set_aside::{Memory, SetAside};

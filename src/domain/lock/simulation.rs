@@ -12,7 +12,7 @@ use rand::{Rng, SeedableRng};
 use super::tests::{Node, ask};
 use super::*;
 use crate::domain::key::Name;
-use crate::domain::presence::Presence;
+use crate::domain::presence::{KeepAlive, Presence};
 use crate::domain::queue::Ticket;
 use crate::domain::time::{Instant, Millis};
 

@@ -4,7 +4,7 @@ use super::holder::{Hold, Keeper};
 use super::*;
 use crate::domain::journal::{self, Journaled};
 use crate::domain::key::Name;
-use crate::domain::presence::Presence;
+use crate::domain::presence::{KeepAlive, Presence};
 use crate::domain::queue::{Queue, Ticket};
 use crate::domain::sequence::{self, Sequence};
 use crate::domain::time::{Instant, Millis};

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::support::wait_for;
+use crate::support::wait_until;
 
 fn fail(client: &mut Client, key: &str, lease: i64, backoff: i64) -> Reply {
     client.call(format!("CACHE.FAIL {key} {lease} BACKOFF {backoff}"))
@@ -151,4 +152,38 @@ fn one_key_that_always_fails_does_not_harm_its_group() {
         client.outlast(1);
     }
     assert_eq!(client.read(&format!("healthy {GROUP}")).status, "load");
+}
+
+#[test]
+fn malformed_ids_do_not_open_the_breaker() {
+    let server = Server::start();
+    let client = &mut server.client();
+    let group = "GROUP db 10 BREAKER 2 600000";
+    for key in 0..5 {
+        let lease = lease(client, &format!("{key} {group}"));
+        assert_eq!(client.call(format!("CACHE.FAIL {key} {lease} keyonly BACKOFF {LONG}")), 1);
+        assert_eq!(client.read(&format!("{key} {group}")).status, "failed");
+    }
+    assert_eq!(client.read(&format!("good {group}")).status, "load");
+}
+
+#[test]
+fn a_write_pause_or_a_stall_opens_no_breaker() {
+    for outage in ["CLIENT PAUSE 1000 WRITE", "DEBUG SLEEP 1"] {
+        let server = Server::durable();
+        let client = &mut server.client();
+        let group = "GROUP db 10 BREAKER 1 600000";
+        let held = (0..10).map(|key| lease(client, &format!("held{key} {group}"))).collect::<Vec<_>>();
+        let _next: Vec<_> =
+            (0..10).map(|key| park(&server, &format!("short{key} LEASE 500 {group}"))).collect();
+        let waiters: Vec<_> =
+            (0..10).map(|key| park(&server, &format!("{key} LEASE {LONG} {group}"))).collect();
+        client
+            .pipeline(held.iter().enumerate().map(|(key, lease)| format!("CACHE.ABSENT held{key} {lease}")));
+        wait_until("the short leases are granted", || client.counter("loads") >= 20);
+        client.ok(outage);
+        for mut waiter in waiters {
+            assert_eq!(waiter.receive().read().status, "load", "{outage}");
+        }
+    }
 }

@@ -4,6 +4,7 @@ use std::sync::Barrier;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use super::*;
+use crate::support::Call;
 
 #[test]
 fn of_200_readers_over_1000_keys_at_most_20_load_at_once_through_flushes() {
@@ -149,4 +150,47 @@ fn the_queue_keeps_its_order_through_a_write_pause() {
         assert_eq!(client.counter("waiters"), 7 - key);
         fill(client, &key.to_string(), lease, "row");
     }
+}
+
+#[test]
+fn readers_that_ask_again_and_parked_ones_share_one_queue() {
+    let server = Server::start();
+    let client = &mut server.client();
+    let first = lease(client, "a GROUP g 1");
+    let mut parked = park(&server, "b GROUP g 1");
+    // A transaction, so that no machine is slow enough to make anybody overdue.
+    let polls = ["c", "d"].map(|key| Call::of(format!("CACHE.GETOREXPIRE {key} LEASE {LONG} GROUP g 1")));
+    let statuses = |replies: Vec<Reply>| {
+        Vec::from_iter(replies[replies.len() - 2..].iter().map(|reply| reply.read().status))
+    };
+    assert_eq!(statuses(client.atomically(&[&polls[0], &polls[1]]).unwrap()), ["wait"; 2]);
+    fill(client, "a", first, "v");
+    let end = Call::of(format!("CACHE.ABSENT b {}", parked.receive().read().lease()));
+    let replies = client.atomically(&[&polls[0], &polls[1], &end, &polls[1], &polls[0]]).unwrap();
+    assert_eq!(statuses(replies), ["wait", "load"]);
+}
+
+#[test]
+fn a_reset_frees_a_place_that_a_huge_lease_took_and_closes_the_breaker() {
+    let server = Server::start();
+    let client = &mut server.client();
+    let group = "GROUP g 1 BREAKER 1 600000";
+    assert_eq!(client.call("CACHE.GROUPRESET g"), 0);
+    client.read(&format!("a LEASE 3000000000000 {group}")).lease();
+    let mut parked = park(&server, &format!("b {group}"));
+    assert_eq!(client.call("CACHE.GROUPRESET g"), 1);
+    client.ok(format!("CACHE.FAIL b {}", parked.receive().read().lease()));
+    assert_eq!(client.read(&format!("c {group}")).status, "failed");
+    assert_eq!(client.call("CACHE.GROUPRESET g"), 1);
+    assert_eq!(client.read(&format!("c {group}")).status, "load");
+}
+
+#[test]
+fn a_lease_whose_key_another_type_has_taken_still_frees_its_place() {
+    let server = Server::start();
+    let client = &mut server.client();
+    let first = lease(client, "a GROUP g 1");
+    client.pipeline(["DEL a", "LPUSH a item"]);
+    assert!(fill(client, "a", first, "v").error().starts_with("WRONGTYPE"));
+    assert_eq!(client.read("b GROUP g 1").status, "load");
 }

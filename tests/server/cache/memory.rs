@@ -55,6 +55,47 @@ fn a_cache_that_lives_at_its_limit_by_eviction_refuses_nothing() {
     assert!(client.statistic("evicted_keys") > 100);
 }
 
+/// Each way to leave something behind, at several times what the bound holds. The keys themselves are flushed.
+fn assert_groups_stay_bounded(count: usize) {
+    let long = "n".repeat(200);
+    let floods = [
+        (format!("GROUP {long}# 1 BREAKER 1 600000"), true),
+        ("GROUP # 1 BREAKER 1 600000 LEASE 1".into(), false),
+        ("GROUP one 1000000 LEASE 1".into(), false),
+        ("GROUP full 1".into(), false),
+    ];
+    for (options, fails) in floods {
+        let server = Server::with(&["appendonly no"]);
+        let client = &mut server.client();
+        lease(client, "held GROUP full 1");
+        let (before, mut most) = (client.statistic("used_memory"), 0);
+        for keys in Vec::from_iter(0..count).chunks(10_000) {
+            let reads = client.pipeline(
+                keys.iter()
+                    .map(|key| format!("CACHE.GETOREXPIRE # {options}").replace('#', &key.to_string())),
+            );
+            let failed = keys.iter().zip(reads).filter(|_| fails);
+            client.pipeline(failed.map(|(key, read)| format!("CACHE.FAIL {key} {}", read.read().lease())));
+            client.ok("FLUSHALL SYNC");
+            most = most.max(client.statistic("used_memory") - before);
+        }
+        println!("{count} of {options:.20}: {most} bytes");
+        assert!(most < 18 << 20, "{options}: {most} bytes");
+        assert_eq!(client.read("other GROUP full 1").status, "wait", "a running load is never forgotten");
+    }
+}
+
+#[test]
+fn what_groups_remember_is_bounded() {
+    assert_groups_stay_bounded(200_000);
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_million_failing_groups_stay_within_the_bound() {
+    assert_groups_stay_bounded(1_000_000);
+}
+
 #[test]
 #[ignore = "slow"]
 fn a_million_abandoned_misses_and_one_off_groups_leave_no_memory_behind() {

@@ -5,10 +5,12 @@ mod arguments;
 mod failure;
 mod groups;
 mod hot_keys;
+mod keep_alive;
 mod leases;
 mod memory;
 mod observing;
 mod plain;
+mod policies;
 mod recovery;
 mod waiting;
 

@@ -44,7 +44,11 @@ fn reading_rights_allow_the_reads_and_only_those() {
         3
     }) {
         let mut user = user_with(&server, rules);
-        for command in calls.commands.iter().filter(|command| command.name != "CW.PROBE") {
+        for command in calls
+            .commands
+            .iter()
+            .filter(|command| !["CW.PROBE", "CACHE.GROUPRESET", "CACHE.PURGETAGS"].contains(&&*command.name))
+        {
             assert_eq!(
                 is_denied(&mut user, &calls.of(command)),
                 command.is_write,
@@ -79,16 +83,20 @@ fn a_forbidden_filter_is_refused_on_a_hit_and_from_a_script() {
 }
 
 #[test]
-fn the_modules_category_holds_all_but_its_internal_commands() {
+fn the_modules_category_holds_all_but_its_internal_and_admin_commands() {
     let server = Server::start();
     let mut calls = Calls::new(&server, LASTING);
     let by_category = ["+@cachewall ~*", "+@all -@dangerous ~*"];
-    for rules in if server.is_redis_7_0() { &["+@all -cw.apply -cw.probe ~*"][..] } else { &by_category } {
+    for rules in if server.is_redis_7_0() {
+        &["+@all -cw.apply -cw.probe -cache.groupreset ~*"][..]
+    } else {
+        &by_category
+    } {
         let mut user = user_with(&server, rules);
         for command in calls.commands {
             assert_eq!(
                 is_denied(&mut user, &calls.of(command)),
-                command.family() == "CW",
+                command.family() == "CW" || command.name == "CACHE.GROUPRESET",
                 "{rules}: {}",
                 command.name
             );

@@ -8,8 +8,9 @@ mod writing;
 
 use smallvec::SmallVec;
 
-pub(super) use reading::{Decision, Hindrance, Need};
+pub(super) use reading::{Hindrance, Need};
 pub use reading::{Reading, Request};
+pub use writing::Failure;
 
 use super::Cache;
 use super::age::View;
@@ -38,6 +39,8 @@ pub struct Found<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
     Lease,
+    /// A kept-alive lease ran out, so its key need not stay until the cap.
+    Lapse,
     Slide,
     Fill,
     Absent,
@@ -94,11 +97,14 @@ impl<'a, W: AsRef<Request>> Step<'a, W> {
         cache: &'a mut Cache,
         leases: &'a mut Sequence,
     ) -> Self {
-        cache.groups.advance(found.now);
+        cache.groups.pass_time(true, found.now);
         let outcome =
             Outcome { write: None, frequency: None, answers: Vec::new(), recheck_at: Instant::NEVER };
         let (entry, expiry) = (packed.entry(), found.expiry);
-        Self { found, packed, entry, expiry, is_unpacked: false, readers, cache, leases, outcome }
+        let mut step =
+            Self { found, packed, entry, expiry, is_unpacked: false, readers, cache, leases, outcome };
+        step.end_lease_of_closed_connection();
+        step
     }
 
     pub fn finish(mut self) -> Outcome<W> {
@@ -119,6 +125,16 @@ impl<'a, W: AsRef<Request>> Step<'a, W> {
 
     fn view(&self) -> View {
         self.entry.life.view(self.found.now)
+    }
+
+    fn end_lease_of_closed_connection(&mut self) {
+        let now = self.found.now;
+        if let Some(grant) = self.entry.running_lease(self.found.generation, now)
+            && grant.is_kept_alive
+            && !self.cache.groups.is_running(grant.lease())
+        {
+            self.change(Cause::Lapse, |entry| entry.extra.leases.run_out(now));
+        }
     }
 
     /// Changes the entry's state and keeps its value.

@@ -3,8 +3,9 @@
 use super::{Cause, Step};
 use crate::domain::cache::age::View;
 use crate::domain::cache::answer::{Answer, Status};
-use crate::domain::cache::groups::GroupAsk;
+use crate::domain::cache::groups::{Claim, GroupAsk};
 use crate::domain::cache::leases::Grant;
+use crate::domain::presence::KeepAlive;
 use crate::domain::queue::Ticket;
 use crate::domain::time::{Instant, Millis};
 
@@ -12,11 +13,19 @@ use crate::domain::time::{Instant, Millis};
 /// server tells nobody when a plain SET creates it.
 const POLL: Millis = Millis(100);
 
-/// The terms on which a reader would load.
+/// How a reader would load.
 #[derive(Clone, Debug)]
 pub struct Request {
     pub lease: Millis,
+    pub keep_alive: Option<KeepAlive>,
     pub group: Option<GroupAsk>,
+}
+
+impl Request {
+    /// The longest that its lease can run.
+    pub fn longest(&self) -> Millis {
+        self.keep_alive.as_ref().map_or(self.lease, |keep_alive| keep_alive.max)
+    }
 }
 
 /// How a read regards a fresh value.
@@ -55,19 +64,6 @@ pub enum Hindrance {
     MemoryFull,
 }
 
-pub type Decision = Result<(), Hindrance>;
-
-impl Hindrance {
-    fn answer(self) -> Answer {
-        match self {
-            Self::Failing { retry_in } => Answer::bare(Status::Failed, retry_in),
-            Self::Loading { pause, .. } => Answer::bare(Status::Wait, pause),
-            Self::GroupFull | Self::KeyBusy => Answer::bare(Status::Wait, Millis(20)),
-            Self::MemoryFull => Answer::bare(Status::NoMemory, Millis::ZERO),
-        }
-    }
-}
-
 impl<W: AsRef<Request>> Step<'_, W> {
     /// A caller that is told to wait may `park`.
     pub fn read(&mut self, request: &Request, reading: Reading) -> Answer {
@@ -82,7 +78,8 @@ impl<W: AsRef<Request>> Step<'_, W> {
             self.expiry = self.expiry.max(self.entry.life.end());
             self.change(Cause::Slide, |entry| entry.slide(now));
         }
-        self.answer(request, reading, Ticket::LAST).unwrap_or_else(Hindrance::answer)
+        let claim = self.claim(request);
+        self.answer(request, claim, reading).unwrap_or_else(|hindrance| self.turn_away(hindrance, claim))
     }
 
     pub fn park(&mut self, ticket: Ticket, reader: W) {
@@ -94,55 +91,72 @@ impl<W: AsRef<Request>> Step<'_, W> {
         let (key, now) = (self.found.key, self.found.now);
         while let Some((ticket, first)) = self.readers.first() {
             let request = first.as_ref().clone();
-            let answer = match self.answer(&request, Reading::Plain, ticket) {
-                Ok(answer) => answer,
-                Err(hindrance) if hindrance.answer().status != Status::Wait => hindrance.answer(),
-                Err(hindrance) => {
-                    self.outcome.recheck_at =
-                        if let Hindrance::Loading { until, .. } = hindrance { until } else { now + POLL };
-                    let group = request.group.as_ref().filter(|_| hindrance == Hindrance::GroupFull);
-                    return self.cache.groups.set_queued(key, group.map(|group| (group, ticket)), now);
+            let claim = self.claim(&request);
+            let (recheck_at, queued) = match self.answer(&request, claim, Reading::Plain) {
+                Err(Hindrance::Loading { until, .. }) => (until, None),
+                Err(Hindrance::KeyBusy) => (now + POLL, None),
+                Err(Hindrance::GroupFull) if claim.is_some_and(|claim| !claim.is_batch()) => {
+                    (now + POLL, claim)
+                }
+                answer => {
+                    let answer = answer.unwrap_or_else(|hindrance| self.turn_away(hindrance, claim));
+                    self.outcome.answers.extend(self.readers.remove(ticket).map(|reader| (reader, answer)));
+                    continue;
                 }
             };
-            self.outcome.answers.extend(self.readers.remove(ticket).map(|reader| (reader, answer)));
+            self.outcome.recheck_at = recheck_at;
+            return self.cache.groups.set_parked(key, queued, now);
         }
         self.outcome.recheck_at = Instant::NEVER;
-        self.cache.groups.set_queued(key, None, now);
+        self.cache.groups.set_parked(key, None, now);
+    }
+
+    fn claim<'r>(&self, request: &'r Request) -> Option<Claim<'r>> {
+        request.group.as_ref().map(|ask| self.cache.groups.claim(ask, self.found.key))
     }
 
     /// A lease if the reader needs one and may have it, else the value there is, else why there is neither.
-    fn answer(&mut self, request: &Request, reading: Reading, ticket: Ticket) -> Result<Answer, Hindrance> {
+    fn answer(
+        &mut self,
+        request: &Request,
+        claim: Option<Claim>,
+        reading: Reading,
+    ) -> Result<Answer, Hindrance> {
         let view = self.view();
         let (need, status) = match (view, reading) {
             (View::Miss, _) => (Need::Load, Status::Load),
             (View::Stale, _) | (View::Fresh { .. }, Reading::Due) => (Need::Refresh, Status::Refresh),
-            (View::Fresh { .. } | View::Absent { .. }, _) => return Ok(Answer::of(view)),
+            (View::Fresh { .. } | View::Absent { .. }, _) => {
+                // It may have come by a plain SET, of which no step knows.
+                self.cache.groups.give_up_turns(self.found.key);
+                return Ok(Answer::of(view));
+            }
         };
-        match self.decide(request, need, ticket) {
-            Ok(()) => Ok(Answer { status, lease: Some(self.grant(request)), ms: request.lease }),
+        match self.decide(claim, need) {
+            Ok(()) => Ok(Answer { status, lease: Some(self.grant(request, claim)), ms: request.longest() }),
             Err(hindrance) if need == Need::Load => Err(hindrance),
             Err(_) => Ok(Answer::of(view)),
         }
     }
 
-    fn decide(&mut self, request: &Request, need: Need, ticket: Ticket) -> Decision {
-        let (key, now, group) = (self.found.key, self.found.now, request.group.as_ref());
+    fn decide(&mut self, claim: Option<Claim>, need: Need) -> Result<(), Hindrance> {
+        let now = self.found.now;
         if now < self.entry.backoff_until() {
             return Err(Hindrance::Failing { retry_in: self.entry.backoff_until() - now });
         }
         // The breaker comes before a running lease, so that nobody waits on a database that is down.
-        if let Some(retry_in) = group.and_then(|ask| self.cache.groups.turns_away(ask, key, now)) {
+        if let Some(retry_in) = claim.and_then(|claim| self.cache.groups.turns_away(claim, now)) {
             return Err(Hindrance::Failing { retry_in });
         }
-        let place = || group.map_or(Ok(()), |ask| self.cache.groups.admit(ask, key, need, ticket));
+        let has_place = || claim.map_or(Ok(()), |claim| self.cache.groups.admit(claim, need, now));
         // Nor does anybody wait to be the probe: while the database hangs, earlier probes hold the places.
-        self.key_is_free().and_then(|()| place()).map_err(|hindrance| {
-            let open = group.and_then(|ask| self.cache.groups.open_breaker(ask));
+        self.key_is_free().and_then(|()| has_place()).map_err(|hindrance| {
+            let open = claim.and_then(|claim| self.cache.groups.open_breaker(claim));
             open.map_or(hindrance, |rule| Hindrance::Failing { retry_in: rule.pause })
         })
     }
 
-    fn key_is_free(&self) -> Decision {
+    fn key_is_free(&self) -> Result<(), Hindrance> {
         let now = self.found.now;
         // A running lease is not worth waiting for either, since its fill would be refused.
         if self.found.memory_full {
@@ -155,14 +169,28 @@ impl<W: AsRef<Request>> Step<'_, W> {
         Err(Hindrance::Loading { until: lease.until, pause: pause.min(lease.until - now) })
     }
 
-    fn grant(&mut self, request: &Request) -> u64 {
+    fn grant(&mut self, request: &Request, claim: Option<Claim>) -> u64 {
         let (generation, now) = (self.found.generation, self.found.now);
-        let (lease, until) = (self.leases.next(now), now + request.lease);
-        self.change(Cause::Lease, |entry| entry.grant(Grant::new(lease, now, until), generation));
-        if let Some(ask) = &request.group {
-            self.cache.groups.take_place(ask, self.found.key, lease, until, now);
-        }
+        let lease = self.leases.next(now);
+        let grant = Grant::new(lease, now, now + request.longest(), request.keep_alive.is_some());
+        self.cache.groups.start(lease, self.found.key, request, claim, now);
+        self.cache.groups.give_up_turns(self.found.key);
+        self.change(Cause::Lease, |entry| entry.grant(grant, generation));
         lease
+    }
+
+    /// The answer for a reader that gets nothing and is not parked. If it lacks only a place, it takes a turn.
+    fn turn_away(&mut self, hindrance: Hindrance, claim: Option<Claim>) -> Answer {
+        match (hindrance, claim) {
+            (Hindrance::Failing { retry_in }, _) => Answer::bare(Status::Failed, retry_in),
+            (Hindrance::Loading { pause, .. }, _) => Answer::bare(Status::Wait, pause),
+            (Hindrance::MemoryFull, _) => Answer::bare(Status::NoMemory, Millis::ZERO),
+            (Hindrance::GroupFull, Some(claim)) => {
+                let status = if claim.is_batch() { Status::Queued } else { Status::Wait };
+                Answer::bare(status, self.cache.groups.queue(claim, self.found.now))
+            }
+            (Hindrance::KeyBusy | Hindrance::GroupFull, _) => Answer::bare(Status::Wait, Millis(20)),
+        }
     }
 
     /// The server cannot count the reads of a key whose frequency is at its top.

@@ -6,6 +6,24 @@ use crate::domain::cache::groups::Ending;
 use crate::domain::cache::packed::Packed;
 use crate::domain::time::{Instant, Millis};
 
+#[derive(Clone, Copy, Debug)]
+pub struct Failure {
+    /// Zero only hands the lease back.
+    pub backoff: Millis,
+    /// The fault lies with the key, not with the database.
+    pub is_key_only: bool,
+}
+
+impl Failure {
+    pub fn ending(self) -> Ending {
+        match self {
+            Self { is_key_only: true, .. } => Ending::KeyOnly,
+            Self { backoff: Millis::ZERO, .. } => Ending::Undecided,
+            _ => Ending::Failure,
+        }
+    }
+}
+
 impl<W: AsRef<Request>> Step<'_, W> {
     /// Stores what the holder of `lease` found: a value, or with `None` that there is no such row. Says whether the
     /// lease counted. Its group hears of the ending either way: the query is over.
@@ -23,10 +41,9 @@ impl<W: AsRef<Request>> Step<'_, W> {
     }
 
     /// Says whether the lease counted, which only the newest does.
-    pub fn fail(&mut self, lease: u64, backoff: Millis) -> bool {
-        let ending = if backoff == Millis::ZERO { Ending::HandedBack } else { Ending::Failure };
-        self.cache.groups.end(lease, self.found.key, ending, self.found.now);
-        self.entry.open_lease(lease, self.found.generation).is_some() && self.give_up(lease, backoff)
+    pub fn fail(&mut self, lease: u64, failure: Failure) -> bool {
+        self.cache.groups.end(lease, self.found.key, failure.ending(), self.found.now);
+        self.entry.open_lease(lease, self.found.generation).is_some() && self.give_up(lease, failure.backoff)
     }
 
     pub fn set(&mut self, value: &[u8], age: Age) {
@@ -53,6 +70,9 @@ impl<W: AsRef<Request>> Step<'_, W> {
         let (is_newest, now) = (lease == self.entry.newest_lease(), self.found.now);
         if is_newest {
             self.change(Cause::Fail, |entry| entry.fail(backoff, now));
+            if backoff > Millis::ZERO {
+                self.cache.groups.give_up_turns(self.found.key);
+            }
         } else {
             self.entry.extra.leases.end(lease);
             self.is_unpacked = true;
@@ -63,6 +83,7 @@ impl<W: AsRef<Request>> Step<'_, W> {
     /// Gives the entry, whose state is already new, its new bytes.
     fn replace(&mut self, value: &[u8], cause: Cause) {
         self.expiry = self.entry.needed_until();
+        self.cache.groups.give_up_turns(self.found.key);
         self.end_shelter();
         self.wrote(Changed::Value, cause);
         (*self.packed, self.is_unpacked) = (Packed::new(&self.entry, value), false);

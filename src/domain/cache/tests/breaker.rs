@@ -132,3 +132,43 @@ fn a_key_that_failed_is_the_probe_once_the_others_are_gone() {
     node.pass(1_099);
     assert!(node.read_in(&db, 0).is_ok());
 }
+
+#[test]
+fn a_fault_of_the_key_backs_it_off_and_teaches_the_breaker_nothing() {
+    let (mut node, db) = (Node::new(), with_breaker(10, 2, 500));
+    fail_keys(&mut node, &db, 0..1);
+    for key in 1..10 {
+        let lease = node.read_in(&db, key).unwrap();
+        assert!(node.fail_key_only(key, lease));
+        assert_eq!(node.read_in(&db, key), failing(1_000));
+    }
+    fail_keys(&mut node, &db, 10..11);
+    assert_eq!(node.read_in(&db, 11), failing(499), "nor was it a success");
+    node.pass(499);
+    let probe = node.read_in(&db, 11).unwrap();
+    node.fail_key_only(11, probe);
+    assert!(node.read_in(&db, 12).is_ok(), "the next probe goes at once");
+    assert_eq!(node.read_in(&db, 13), failing(500));
+}
+
+#[test]
+fn a_lease_that_runs_out_while_the_server_is_stalled_or_refuses_writes_is_not_counted() {
+    let outages: [fn(&mut Node); 2] = [
+        |node| node.stall(1_000),
+        |node| {
+            node.is_paused = true;
+            node.pass(1_000);
+            node.is_paused = false;
+        },
+    ];
+    // The second lease runs out just after the outage, before its FILL has had time to arrive.
+    for (outage, lease) in outages.into_iter().flat_map(|outage| [(outage, 500), (outage, 1_010)]) {
+        let (mut node, db) = (Node::new(), Request { lease: Millis(lease), ..with_breaker(1, 1, 500) });
+        node.read_in(&db, 1).unwrap();
+        outage(&mut node);
+        node.pass(10);
+        assert!(node.read_in(&db, 2).is_ok());
+        node.pass(lease);
+        assert_eq!(node.read_in(&db, 3), failing(500), "but the next one is");
+    }
+}

@@ -4,8 +4,10 @@ mod ages;
 mod breaker;
 mod groups;
 mod hot_keys;
+mod keep_alive;
 mod leases;
 mod node;
+mod turns;
 
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
@@ -77,7 +79,15 @@ impl Node {
     }
 
     fn fail(&mut self, key: u32, lease: u64, backoff: u64) -> bool {
-        self.step(key, |step| step.fail(lease, Millis(backoff)))
+        self.step(key, |step| step.fail(lease, Failure { backoff: Millis(backoff), is_key_only: false }))
+    }
+
+    fn fail_key_only(&mut self, key: u32, lease: u64) -> bool {
+        self.step(key, |step| step.fail(lease, Failure { backoff: Millis(1_000), is_key_only: true }))
+    }
+
+    fn running(&self) -> usize {
+        self.cache.groups.iter().map(|(group, _)| group.running).sum()
     }
 
     fn set(&mut self, key: u32, value: &[u8], age: Age) {
@@ -94,11 +104,14 @@ fn age(fresh: u64, stale: u64) -> Age {
 }
 
 fn lasting(lease: u64) -> Request {
-    Request { lease: Millis(lease), group: None }
+    Request { lease: Millis(lease), keep_alive: None, group: None }
 }
 
 fn named(name: &[u8], max_loads: usize, breaker: Option<BreakerRule>) -> Request {
-    Request { group: Some(GroupAsk { name: Name::from_slice(name), max_loads, breaker }), ..lasting(LEASE.0) }
+    Request {
+        group: Some(GroupAsk { name: Name::from_slice(name), max_loads, breaker, batch: None }),
+        ..lasting(LEASE.0)
+    }
 }
 
 fn group(max_loads: usize) -> Request {

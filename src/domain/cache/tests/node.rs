@@ -32,11 +32,12 @@ struct Line {
     recheck_at: Instant,
 }
 
-#[derive(Default)]
 pub struct Node {
     pub now: Instant,
     pub generation: u64,
     pub memory_full: bool,
+    /// Timers run, but may not write.
+    pub is_paused: bool,
     /// Each entry with its key's expiry.
     pub keys: BTreeMap<u32, (Packed, Instant)>,
     pub cache: Cache,
@@ -58,7 +59,19 @@ fn key_of(id: &KeyId) -> u32 {
 
 impl Node {
     pub fn new() -> Self {
-        Self { now: START, generation: 1, ..Self::default() }
+        Self {
+            now: START,
+            generation: 1,
+            memory_full: false,
+            is_paused: false,
+            keys: BTreeMap::new(),
+            cache: Cache::new(1),
+            answered: Vec::new(),
+            replica: BTreeMap::new(),
+            lines: BTreeMap::new(),
+            leases: Sequence::new(),
+            last_ticket: 0,
+        }
     }
 
     pub fn step<T>(&mut self, key: u32, act: impl FnOnce(&mut Step<Reader>) -> T) -> T {
@@ -134,18 +147,32 @@ impl Node {
     /// Lets time pass, with every timer going off when it is due.
     pub fn pass(&mut self, ms: u64) {
         let until = self.now + Millis(ms);
+        self.take_woken();
         loop {
             let line = self.lines.iter().map(|(key, line)| (line.recheck_at, *key)).min();
             let next = line.map_or(Instant::NEVER, |(at, _)| at).min(self.cache.groups.next_deadline());
             self.move_clock(next.min(until));
             match line {
                 _ if next > until => return,
-                Some((at, key)) if at == next => self.step(key, |_| ()),
+                Some((at, key)) if at == next => self.recheck(key),
                 _ => {
-                    self.cache.groups.advance(self.now);
+                    self.cache.groups.pass_time(!self.is_paused, self.now);
                     self.take_woken();
                 }
             }
+        }
+    }
+
+    /// Time passes, and no timer runs.
+    pub fn stall(&mut self, ms: u64) {
+        self.move_clock(self.now + Millis(ms));
+    }
+
+    fn recheck(&mut self, key: u32) {
+        if self.is_paused {
+            self.lines.entry(key).or_default().recheck_at = self.now + Millis(50);
+        } else {
+            self.step(key, |_| ());
         }
     }
 
@@ -158,7 +185,12 @@ impl Node {
     }
 
     fn take_woken(&mut self) {
-        self.cache.groups.take_woken().iter().for_each(|id| self.recheck_soon(key_of(id)));
+        for woken in self.cache.groups.take_woken() {
+            match woken {
+                Woken::Readers(id) => self.recheck_soon(key_of(&id)),
+                Woken::Entry(id) => self.lines.entry(key_of(&id)).or_default().recheck_at = self.now,
+            }
+        }
     }
 
     fn recheck_soon(&mut self, key: u32) {

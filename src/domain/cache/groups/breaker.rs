@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use xxhash_rust::xxh3::xxh3_64_with_seed;
-
-use crate::domain::key::KeyId;
+use super::Claimant;
 use crate::domain::limits;
 use crate::domain::time::{Instant, Millis};
 
@@ -21,9 +19,9 @@ pub struct BreakerRule {
 
 #[derive(Debug, Default)]
 pub struct Breaker {
-    /// By key hash: 1 for having failed, and 1 more for each probe that the key was since. The key with
+    /// By key: 1 for having failed, and 1 more for each probe that the key was since. The key with
     /// the fewest is the next probe, so that one broken row cannot keep the breaker open.
-    strikes: BTreeMap<u64, u32>,
+    strikes: BTreeMap<Claimant, u32>,
     /// When each of those keys first failed, in order.
     failed_at: Vec<Instant>,
     last_probe: Instant,
@@ -38,11 +36,11 @@ impl Breaker {
     }
 
     /// Records a failure, and says whether the key is a new one.
-    pub fn fail(&mut self, key: &KeyId, now: Instant) -> bool {
+    pub fn fail(&mut self, key: Claimant, now: Instant) -> bool {
         let is_new =
-            self.failed_keys() < *limits::FAILURES.end() as usize && !self.strikes.contains_key(&hash(key));
+            self.failed_keys() < *limits::FAILURES.end() as usize && !self.strikes.contains_key(&key);
         if is_new {
-            self.strikes.insert(hash(key), 1);
+            self.strikes.insert(key, 1);
             self.failed_at.push(now);
         }
         is_new
@@ -53,9 +51,9 @@ impl Breaker {
     }
 
     /// `None` if `key` may be loaded now, else the time until it may.
-    pub fn turns_away(&mut self, rule: BreakerRule, key: &KeyId, now: Instant) -> Option<Millis> {
+    pub fn turns_away(&mut self, rule: BreakerRule, key: Claimant, now: Instant) -> Option<Millis> {
         let opened_at = *self.failed_at.get(rule.failures - 1)?;
-        let strikes = self.strikes.get(&hash(key)).copied().unwrap_or(0);
+        let strikes = self.strikes.get(&key).copied().unwrap_or(0);
         let best = *self.best_asker.insert(self.best_asker.map_or(strikes, |best| best.min(strikes)));
         let mut turn = opened_at.max(self.last_probe) + rule.pause;
         if best < strikes {
@@ -65,18 +63,19 @@ impl Breaker {
         (now < turn).then(|| turn - now)
     }
 
-    pub fn probe(&mut self, key: &KeyId, now: Instant) {
+    /// The next probe may go at once.
+    pub fn probe_told_nothing(&mut self) {
+        self.last_probe = Instant::PAST;
+    }
+
+    pub fn probe(&mut self, key: Claimant, now: Instant) {
         self.last_probe = now;
         let best = self.best_asker.take();
-        if let Some(strikes) = self.strikes.get_mut(&hash(key)) {
+        if let Some(strikes) = self.strikes.get_mut(&key) {
             if best == Some(0) {
                 self.kept_in_vain = MOST_DOUBLINGS.min(self.kept_in_vain + 1);
             }
             *strikes = strikes.saturating_add(1);
         }
     }
-}
-
-fn hash(key: &KeyId) -> u64 {
-    xxh3_64_with_seed(&key.name, key.db as u64)
 }
