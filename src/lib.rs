@@ -38,9 +38,9 @@ pub static MODULE: host::Module = host::Module {
     settings: settings::ALL,
     short_names: &settings::SHORT_NAMES,
     counters: counters::ALL,
-    more_info: cache::group_lines,
+    more_info: cache::info_lines,
     rooms: &[&cache::READERS, &lock::SEEKERS, &latch::WATCHERS],
-    on_event: lock::on_event,
+    on_event: &[cache::on_event, lock::on_event],
 };
 
 export_module!(MODULE);

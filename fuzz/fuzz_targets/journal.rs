@@ -5,7 +5,9 @@
 use std::time::Duration;
 
 use arbitrary::Arbitrary;
-use cachewall::domain::cache::{self, Age, Cache, Failure, Found, Packed, Reading, Request};
+use cachewall::domain::cache::{
+    self, Age, Cache, Cause, Failure, Found, Packed, Purge, Reading, Request, Stored, TagList,
+};
 use cachewall::domain::journal::{self, Envelope, Journaled, Reader};
 use cachewall::domain::key::KeyId;
 use cachewall::domain::lock::{self, Ask, Latch, Lock, Mode};
@@ -100,15 +102,18 @@ fn use_entry(packed: &mut Packed, call: &Use) {
         generation: 1,
         now: NOW,
     };
+    cache.enrol(key, packed);
     let mut step = cache::Step::begin(found, packed, &mut queue, &mut cache, &mut leases);
     let request = Request { lease: call.duration(), keep_alive: None, group: None };
+    let tags = TagList::new(call.bytes.chunks(3).take(9)).unwrap();
+    let stored = Stored { value: Some(call.bytes), age, tags: tags.as_tags() };
     match call.action % 6 {
         0 => _ = step.read(&request, Reading::Due),
         1 => _ = step.read(&request, Reading::Plain),
-        2 => _ = step.fill(lease, Some(call.bytes), age),
-        3 => _ = step.fill(lease, None, age),
+        2 => _ = step.fill(lease, stored),
+        3 => _ = step.set(stored, Millis(call.number % 60_000)),
         4 => _ = step.fail(lease, Failure { backoff: call.duration(), is_key_only: false }),
-        _ => _ = step.mark_stale(),
+        _ => _ = step.purge(Purge { is_soft: call.action > 127, settle: Millis::ZERO }, Cause::Purge),
     }
     step.finish();
 }

@@ -45,7 +45,7 @@ fn parse(mut args: Args<Vec<u8>>, params: &'static [Param]) -> Result<(), Error>
     read_required(&mut args, params)?;
     let (tokens, options): (Vec<_>, Vec<_>) =
         flattened(params).into_iter().filter_map(|param| Some((param.token?, param))).unzip();
-    while let Some(index) = args.option_among(&tokens)? {
+    while let Some(index) = args.option_among(tokens.iter().copied())? {
         read(&mut args, options[index])?;
     }
     Ok(())

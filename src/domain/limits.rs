@@ -19,6 +19,10 @@ limits! {
     DURATION = 1..=Millis::LONGEST.0, "a duration in ms (100 years); `MAXWAIT`, `STALE` and `BACKOFF` also take 0";
     NUMBER = 1..=sequence::HIGHEST, "a lease, a fence or an epoch";
     JITTER = 0..=100, "`JITTER`";
+    VALUE_TAGS = 0..=1_024, "the tags of a value";
+    TAG_BYTES = 0..=4 << 20, "the bytes of a value's tags together";
+    PURGED_TAGS = 1..=10_000, "the tags of one `CACHE.PURGETAGS`";
+    SETTLE = 0..=60_000, "`SETTLE` in ms";
     MAX_LOADS = 1..=1_000_000_000, "`GROUP` max-loads";
     FAILURES = 1..=100_000, "`BREAKER` failures";
     PERMITS = 1..=1_000_000_000, "`PERMITS`";

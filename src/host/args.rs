@@ -9,7 +9,8 @@ use crate::domain::time::Millis;
 /// A command's options, as `options!` declares them.
 pub trait Options: Copy + 'static {
     const ALL: &[Self];
-    const TOKENS: &[&str];
+
+    fn word(self) -> &'static str;
 }
 
 /// Declares a command's options as an enum, so that its handler must deal with each.
@@ -23,12 +24,15 @@ macro_rules! options {
 
         impl $crate::host::Options for $name {
             const ALL: &[Self] = &[$(Self::$option),+];
-            const TOKENS: &[&str] = &[$($token),+];
+
+            fn word(self) -> &'static str {
+                self.token()
+            }
         }
 
         impl $name {
             const fn token(self) -> &'static str {
-                <Self as $crate::host::Options>::TOKENS[self as usize]
+                [$($token),+][self as usize]
             }
         }
     };
@@ -97,18 +101,28 @@ impl<'a, W: AsRef<[u8]> + ?Sized> Args<'a, W> {
     /// The next option. Its values are then read by the caller.
     #[inline]
     pub fn option<O: Options>(&mut self) -> Result<Option<O>> {
-        Ok(self.option_among(O::TOKENS)?.map(|index| O::ALL[index]))
+        self.option_of(O::ALL)
+    }
+
+    /// For commands that share their options in part.
+    #[inline]
+    pub fn option_of<O: Options>(&mut self, allowed: &[O]) -> Result<Option<O>> {
+        Ok(self.option_among(allowed.iter().map(|option| option.word()))?.map(|index| allowed[index]))
     }
 
     #[inline]
-    pub fn option_among(&mut self, tokens: &[&'static str]) -> Result<Option<usize>> {
+    pub fn option_among(
+        &mut self,
+        tokens: impl Iterator<Item = &'static str> + Clone,
+    ) -> Result<Option<usize>> {
         let Some(word) = self.words.split_off_first().map(|word| word.as_ref()) else { return Ok(None) };
-        let index = tokens.iter().position(|token| token.as_bytes().eq_ignore_ascii_case(word));
-        let index = index.ok_or_else(|| Error::unknown_option(word, &tokens.join(", ")))?;
+        let found = tokens.clone().enumerate().find(|(_, token)| token.as_bytes().eq_ignore_ascii_case(word));
+        let (index, token) =
+            found.ok_or_else(|| Error::unknown_option(word, &Vec::from_iter(tokens).join(", ")))?;
         if self.seen & (1 << index) != 0 {
-            return Err(Error::new(format!("{} is given twice; each option is allowed once", tokens[index])));
+            return Err(Error::new(format!("{token} is given twice; each option is allowed once")));
         }
-        (self.seen, self.option) = (self.seen | 1 << index, Some(tokens[index]));
+        (self.seen, self.option) = (self.seen | 1 << index, Some(token));
         Ok(Some(index))
     }
 

@@ -96,7 +96,7 @@ impl Ctx {
     }
 
     /// Only for timers: in a command it would move the client.
-    pub(super) fn select(&self, db: Db) -> bool {
+    pub fn select(&self, db: Db) -> bool {
         // SAFETY: the context is live.
         unsafe { api!(RedisModule_SelectDb)(self.raw, db) == API_OK }
     }

@@ -38,6 +38,11 @@ pub trait Value: Stored + Send + 'static {
     /// context cannot open keys.
     fn arrived(&mut self, _: &Ctx, _: Db, _: &Str, _: Arrival) {}
 
+    /// Runs a replicated change, after which `arrived` is called unless it fails.
+    fn replaying(&mut self, _: &Ctx, replay: impl FnOnce(&mut Self) -> Result) -> Result {
+        replay(self)
+    }
+
     /// The value is leaving its key, to be freed or moved. A flush does not call this. The context cannot
     /// open keys.
     fn unlinked(&mut self, _: &Ctx, _: Db, _: &Str) {}

@@ -19,6 +19,8 @@ pub enum Event<'a> {
     Swapped(Db, Db),
     /// The node changed its role, or loaded its data anew.
     NewGeneration,
+    /// The server's cron, as a rule ten times a second.
+    Cron,
     /// A key of any type, in the context's database.
     Evicted(&'a Str),
 }
@@ -121,6 +123,7 @@ unsafe extern "C" fn on_event(
                 new_generation(ctx)
             }
             (raw::REDISMODULE_EVENT_CONFIG, _) => memory::config_changed(ctx),
+            (raw::REDISMODULE_EVENT_CRON_LOOP, _) => tell_families(ctx, Event::Cron),
             _ => {}
         });
     }
@@ -133,7 +136,7 @@ unsafe extern "C" fn on_evicted(
     key: *mut RedisModuleString,
 ) -> c_int {
     // SAFETY: the server passes its context and the key's name, which live for the call.
-    unsafe { Ctx::enter(raw, |ctx| (module().on_event)(ctx, Event::Evicted(Str::from_raw(key)))) };
+    unsafe { Ctx::enter(raw, |ctx| tell_families(ctx, Event::Evicted(Str::from_raw(key)))) };
     API_OK
 }
 
@@ -159,7 +162,12 @@ fn new_generation(ctx: &Ctx) {
     announce(ctx, Event::NewGeneration);
 }
 
+fn tell_families(ctx: &Ctx, event: Event) {
+    module().on_event.iter().for_each(|on_event| on_event(ctx, event));
+}
+
+/// For an event that changes many keys.
 fn announce(ctx: &Ctx, event: Event) {
-    (module().on_event)(ctx, event);
+    tell_families(ctx, event);
     module().rooms.iter().for_each(|room| room.keys_changed(ctx, event));
 }

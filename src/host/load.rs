@@ -22,7 +22,7 @@ pub struct Module {
     pub counters: &'static [&'static Counter],
     pub more_info: fn(&Ctx, &Info),
     pub rooms: &'static [&'static dyn Room],
-    pub on_event: fn(&Ctx, Event),
+    pub on_event: &'static [fn(&Ctx, Event)],
 }
 
 impl Module {

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use super::followers;
 use super::load::module;
+use super::server::PROBE_NAME;
 use super::{Access, Args, Arrival, Command, Ctx, Flag, Held, Key, OK, OwnedStr, Param, Result, Str, Value};
 use crate::domain::journal::{Damaged, Envelope, Journaled, KeyChange, Reader};
 use crate::domain::sequence;
@@ -40,6 +41,11 @@ impl Ctx {
     #[inline]
     pub fn replicate_words(&self, command: &CStr, words: &[&Str]) {
         self.if_followed(|ctx| ctx.propagate(command, words));
+    }
+
+    /// Replicates nothing but a place in the stream, so that the caller's WAIT covers all writes before it.
+    pub fn replicate_nothing(&self) {
+        self.replicate_words(PROBE_NAME, &[]);
     }
 
     /// Replicates the running command as it was called.
@@ -112,7 +118,8 @@ pub(super) fn apply<T: Value + Journaled>(
     let mut created = None;
     key.edit(|held| {
         let value = if let Held::Value(value) = held { value } else { created.insert(T::default()) };
-        reader.replay(value, change, bytes).map(|()| value.arrived(ctx, ctx.db(), name, arrival))
+        let replayed = value.replaying(ctx, |value| Ok(reader.replay(value, change, bytes)?));
+        replayed.map(|()| value.arrived(ctx, ctx.db(), name, arrival))
     })??;
     created.into_iter().for_each(|value| key.put(value));
     key.shelter::<T>();

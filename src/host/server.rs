@@ -6,10 +6,12 @@ use redis_module::raw;
 
 use super::{Access, Args, Command, Ctx, Flag, OK, Param, Result, Str};
 
+pub(super) const PROBE_NAME: &CStr = c"CW.PROBE";
+
 /// The server applies its rules for writes only to commands, so a timer asks by calling this one.
 pub const PROBE: Command = Command {
     name: "CW.PROBE",
-    summary: "Does nothing. The module calls it to learn whether the server would accept a write.",
+    summary: "Does nothing. The module calls it to learn whether the server would accept a write, and replicates it for a purge that found no key.",
     complexity: "O(1)",
     flags: &[Flag::Write, Flag::DenyOom, Flag::Internal],
     params: &[Param::key("key", Access::Write).optional().repeated()],
@@ -66,7 +68,7 @@ impl Ctx {
         self.has_flag(raw::REDISMODULE_CTX_FLAGS_LUA)
     }
 
-    pub(super) fn is_cluster(&self) -> bool {
+    pub fn is_cluster(&self) -> bool {
         self.has_flag(raw::REDISMODULE_CTX_FLAGS_CLUSTER)
     }
 
@@ -126,7 +128,7 @@ impl Ctx {
     }
 
     fn probe(&self, format: &CStr, keys: &[&Str]) -> std::result::Result<(), Refusal> {
-        match self.call(c"CW.PROBE", format, keys).ok_or(Refusal::Other)?.bytes() {
+        match self.call(PROBE_NAME, format, keys).ok_or(Refusal::Other)?.bytes() {
             b"OK" => Ok(()),
             error if error.starts_with(b"OOM") => Err(Refusal::Memory),
             _ => Err(Refusal::Other),

@@ -38,14 +38,17 @@ impl Ctx {
         !reply.is_some_and(|reply| String::from_utf8_lossy(reply.bytes()).contains("no user"))
     }
 
+    pub fn check_readable(&self, key: &Str) -> Result {
+        if !self.user().rights(self).allow(key, Access::Read) {
+            let key = printable(key.bytes());
+            return Err(Error::coded(format!("NOPERM this user has no permission to read the key '{key}'")));
+        }
+        Ok(())
+    }
+
     /// Refuses what the server would, had the command declared that it reads `other` beside its `key`.
     pub fn check_second_key(&self, key: &Str, other: &Str) -> Result {
-        if !self.user().rights(self).allow(other, Access::Read) {
-            let other = printable(other.bytes());
-            return Err(Error::coded(format!(
-                "NOPERM this user has no permission to read the key '{other}'"
-            )));
-        }
+        self.check_readable(other)?;
         if self.is_cluster() && slot(key.bytes()) != slot(other.bytes()) {
             return Err(Error::verbatim("CROSSSLOT Keys in request don't hash to the same slot"));
         }
@@ -54,6 +57,8 @@ impl Ctx {
 }
 
 impl User {
+    pub const MODULE: Self = Self(None);
+
     pub fn rights<'a>(&self, ctx: &'a Ctx) -> Rights<'a> {
         // SAFETY: the name is live.
         let find = |name: &OwnedStr| unsafe { api!(RedisModule_GetModuleUserFromUserName)(name.raw()) };

@@ -6,7 +6,7 @@ use crate::support::calls::family_of;
 use crate::support::{Call, Reply, SPECIMENS, Server};
 
 /// The folder that `write_the_fixtures` fills.
-const CURRENT: &str = "format-1";
+const CURRENT: &str = "format-2";
 
 fn fixtures() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures")

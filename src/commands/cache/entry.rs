@@ -1,10 +1,11 @@
 //! An entry under its key.
 
-use super::READERS;
+use super::state::{FREED, with_cache};
+use super::{READERS, sweeps};
 use crate::commands::NUMBERS;
 use crate::domain::cache::Packed;
-use crate::domain::key::Db;
-use crate::host::{Arrival, Ctx, DataType, Layout, Str, Value};
+use crate::domain::key::{Db, KeyId};
+use crate::host::{Arrival, Ctx, DataType, Layout, Result, Str, Value};
 
 pub static DATA_TYPE: DataType = DataType::journaled::<Packed>(c"cw-entry-");
 
@@ -20,13 +21,45 @@ impl Value for Packed {
         self.bytes()
     }
 
-    fn arrived(&mut self, ctx: &Ctx, db: Db, name: &Str, _: Arrival) {
+    fn replaying(&mut self, ctx: &Ctx, replay: impl FnOnce(&mut Self) -> Result) -> Result {
+        let before = self.membership();
+        replay(self)?;
+        if let Some(before) = before.filter(|_| self.member().is_none()) {
+            with_cache(ctx, |cache| cache.index.release(&before));
+        }
+        Ok(())
+    }
+
+    fn arrived(&mut self, ctx: &Ctx, db: Db, name: &Str, arrival: Arrival) {
         NUMBERS.with(ctx, |numbers| numbers.observe(self.entry().newest_lease()));
         READERS.recheck_soon(ctx, db, name.bytes());
+        if self.tags().is_empty() {
+            return;
+        }
+        with_cache(ctx, |cache| cache.enrol(&KeyId::new(db, name.bytes()), self));
+        let may_have_missed_a_purge = match arrival {
+            Arrival::Followed => false,
+            Arrival::Moved => ctx.is_primary(),
+            // Its original may be waiting for its turn.
+            Arrival::Copied => sweeps::any_running(ctx),
+        };
+        if may_have_missed_a_purge
+            && let Some((sweep, purge)) = with_cache(ctx, |cache| cache.catch_up(db, self, ctx.now()))
+        {
+            sweeps::run_unasked(ctx, sweep, purge);
+        }
+    }
+
+    fn freed(self) {
+        if let Some(membership) = self.membership()
+            && let Ok(mut freed) = FREED.lock()
+        {
+            freed.push(membership);
+        }
     }
 }
 
 fn unlinked(block: &mut [u8], ctx: &Ctx, db: Db, name: &Str) {
-    Packed::unlink(block);
+    with_cache(ctx, |cache| Packed::unlink(block, &mut cache.index));
     READERS.recheck_soon(ctx, db, name.bytes());
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::fmt::Write;
 
 use super::state::with_cache;
-use crate::domain::cache::Group;
+use crate::domain::cache::{Group, Groups};
 use crate::host::{Args, Command, Ctx, Flag, Info, Param, Result};
 
 const MOST_LINES: usize = 100;
@@ -34,25 +34,23 @@ fn reset(ctx: &Ctx, mut args: Args) -> Result {
 }
 
 /// Open and busy groups come first, as not all may be shown.
-pub fn group_lines(ctx: &Ctx, info: &Info) {
+pub fn group_lines(groups: &Groups, info: &Info) {
     let urgency = |(group, queued): &(&Group, usize)| Reverse((group.is_open(), *queued, group.running));
-    with_cache(ctx, |cache| {
-        let mut shown: Vec<_> = cache.groups.iter().collect();
-        info.line("groups", shown.len());
-        if shown.len() > MOST_LINES {
-            shown.select_nth_unstable_by_key(MOST_LINES, urgency);
-            shown.truncate(MOST_LINES);
-        }
-        shown.sort_by_key(|shown| (urgency(shown), &shown.0.name));
-        for (index, (group, queued)) in shown.into_iter().enumerate() {
-            let (name, open) = (escaped(&group.name), u8::from(group.is_open()));
-            let Group { running, max_loads, loads, failures, .. } = group;
-            let line = format!(
-                "name={name},running={running},max_loads={max_loads},queued={queued},open={open},loads={loads},failures={failures}"
-            );
-            info.line(&format!("group{index}"), line);
-        }
-    });
+    let mut shown: Vec<_> = groups.iter().collect();
+    info.line("groups", shown.len());
+    if shown.len() > MOST_LINES {
+        shown.select_nth_unstable_by_key(MOST_LINES, urgency);
+        shown.truncate(MOST_LINES);
+    }
+    shown.sort_by_key(|shown| (urgency(shown), &shown.0.name));
+    for (index, (group, queued)) in shown.into_iter().enumerate() {
+        let (name, open) = (escaped(&group.name), u8::from(group.is_open()));
+        let Group { running, max_loads, loads, failures, .. } = group;
+        let line = format!(
+            "name={name},running={running},max_loads={max_loads},queued={queued},open={open},loads={loads},failures={failures}"
+        );
+        info.line(&format!("group{index}"), line);
+    }
 }
 
 /// Parsers of INFO split at colons, commas and equals signs, so only the plainest bytes stand for themselves.

@@ -5,16 +5,16 @@ use super::answer::text;
 use crate::commands::filter;
 use crate::domain::cache::{Answer, Packed};
 use crate::domain::time::Millis;
-use crate::host::{Access, Args, Command, Ctx, Held, Nil, Param, Result};
+use crate::host::{Access, Args, Bulk, Command, Ctx, Held, Nil, Param, Result};
 
 pub const INFO: Command = Command {
     name: "CACHE.INFO",
     summary: "Describes a cache entry, a plain string or a filter.",
-    complexity: "O(1)",
+    complexity: "O(n) in tags",
     flags: &[],
     params: &[Param::key("key", Access::Read)],
     example: r#"
-> CACHE.SET user:1 Ada 60000 STALE 300000
+> CACHE.SET user:1 Ada 60000 STALE 300000 TAGS 1 team:7
 OK
 > CACHE.INFO user:1
  1) "kind"
@@ -33,6 +33,8 @@ OK
 14) (integer) 0
 15) "waiters"
 16) (integer) 0
+17) "tags"
+18) 1) "team:7"
 "#,
     handler: info,
 };
@@ -60,6 +62,7 @@ fn info(ctx: &Ctx, mut args: Args) -> Result {
                 ("backoff-ms", &(entry.backoff_until() - now)),
                 ("load-ms", &entry.life.load_time),
                 ("waiters", &READERS.waiters(ctx, key.name())),
+                ("tags", &Vec::from_iter(packed.tags().iter().map(Bulk))),
             ]);
         }
     }

@@ -5,13 +5,16 @@ mod entry;
 mod groups;
 mod hot_keys;
 mod info;
+mod page;
+mod purge;
 mod read;
 mod state;
 mod steps;
+mod sweeps;
 mod write;
 
 pub use entry::DATA_TYPE;
-pub use groups::group_lines;
+pub use state::{info_lines, on_event};
 pub use steps::READERS;
 
 use crate::host::Command;
@@ -23,7 +26,10 @@ pub const COMMANDS: &[Command] = &[
     write::FAIL,
     write::SET,
     read::GET,
-    write::MARK_STALE,
+    page::MGET,
+    purge::MARK_STALE,
+    purge::PURGE,
+    purge::PURGE_TAGS,
     info::INFO,
     hot_keys::HOT_KEYS,
     groups::RESET,

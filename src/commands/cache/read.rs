@@ -12,7 +12,7 @@ use crate::domain::time::Millis;
 use crate::host::{Access, Args, Command, Ctx, Error, Flag, Held, Keeps, Key, Lent, Param, Result, Str};
 use crate::{options, settings};
 
-options!(ReadOption { Lease = "LEASE", KeepAlive = "KEEPALIVE", MaxWait = "MAXWAIT", Refresh = "REFRESH", Filter = "FILTER", Group = "GROUP", Breaker = "BREAKER" });
+options!(ReadOption { Lease = "LEASE", KeepAlive = "KEEPALIVE", MaxWait = "MAXWAIT", Refresh = "REFRESH", Filter = "FILTER", Group = "GROUP", Breaker = "BREAKER", Batch = "BATCH" });
 
 pub const GET_OR_EXPIRE: Command = Command {
     name: "CACHE.GETOREXPIRE",
@@ -34,6 +34,7 @@ pub const GET_OR_EXPIRE: Command = Command {
                 Param::integer("max-loads"),
                 Param::block("breaker", &[Param::integer("failures"), Param::integer("pause-ms")])
                     .option(ReadOption::Breaker.token()),
+                Param::bytes("token").option(ReadOption::Batch.token()),
             ],
         )
         .option(ReadOption::Group.token()),
@@ -77,7 +78,7 @@ struct Options<'a> {
 fn parse_options<'a>(ctx: &Ctx, mut args: Args<'a>) -> Result<Options<'a>> {
     let request = Request { lease: settings::LEASE_MS.millis(), keep_alive: None, group: None };
     let mut options = Options { request, max_wait: Millis::ZERO, refresh: false, filter: None };
-    let mut breaker = None;
+    let (mut breaker, mut batch) = (None, None);
     while let Some(option) = args.option()? {
         match option {
             ReadOption::Lease => options.request.lease = args.duration("ms")?,
@@ -92,14 +93,18 @@ fn parse_options<'a>(ctx: &Ctx, mut args: Args<'a>) -> Result<Options<'a>> {
                 let max_loads = args.integer("max-loads", limits::MAX_LOADS)? as usize;
                 options.request.group = Some(GroupAsk { name, max_loads, breaker: None, batch: None });
             }
+            ReadOption::Batch => batch = Some(Name::from_slice(args.bytes("token")?)),
             ReadOption::Breaker => {
                 let failures = args.integer("failures", limits::FAILURES)? as usize;
                 breaker = Some(BreakerRule { failures, pause: args.duration("pause-ms")? });
             }
         }
     }
-    if breaker.is_some() {
-        options.request.group.as_mut().ok_or_else(|| Error::new("BREAKER needs a GROUP"))?.breaker = breaker;
+    match &mut options.request.group {
+        Some(group) => (group.breaker, group.batch) = (breaker, batch),
+        None if breaker.is_some() => return Err(Error::new("BREAKER needs a GROUP")),
+        None if batch.is_some() => return Err(Error::new("BATCH needs a GROUP")),
+        None => {}
     }
     Ok(options)
 }
@@ -130,9 +135,9 @@ fn get_or_expire(ctx: &Ctx, mut args: Args) -> Result {
     let reading = if refresh || glance == Glance::Due { Reading::Due } else { Reading::Plain };
     answer_by_step(ctx, name, |step| {
         let answer = step.read(&request, reading);
-        if answer.status == Status::Wait {
+        if matches!(answer.status, Status::Wait | Status::Queued) {
             WAITS.add_one();
-            if max_wait > Millis::ZERO && ctx.can_block() {
+            if answer.status == Status::Wait && max_wait > Millis::ZERO && ctx.can_block() {
                 let ticket = ctx.new_ticket();
                 step.park(
                     ticket,
@@ -166,7 +171,7 @@ fn serve_at_a_glance(key: &Key, refresh: bool) -> Result<Option<Glance>> {
 }
 
 #[inline]
-fn look<'a>(key: &'a Key) -> Result<Held<'a, Lent<'a, Packed>>> {
+pub fn look<'a>(key: &'a Key) -> Result<Held<'a, Lent<'a, Packed>>> {
     // The entry is rarely in the CPU's cache, and reading the clock takes about as long as fetching it.
     key.prefetch();
     key.ctx().now();

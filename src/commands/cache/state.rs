@@ -1,18 +1,30 @@
 //! What this node keeps for the cache beside its keyspace, and the timer that lets time pass for it.
 
+use std::sync::{Mutex, PoisonError};
+
 use super::READERS;
-use crate::domain::cache::{Cache, HotKeys, Woken};
+use super::groups::group_lines;
+use super::sweeps::Sweeps;
+use crate::domain::cache::{Cache, HotKeys, Membership, Woken};
 use crate::domain::time::Instant;
-use crate::host::{Alarm, Ctx, Global};
+use crate::host::{Alarm, Ctx, Event, Global, Info};
 
 pub struct State {
     cache: Option<Cache>,
     alarm: Alarm,
+    pub sweeps: Sweeps,
     /// Made at the first read, so that a server without a cache spends no memory on it.
     pub hot_keys: Option<HotKeys>,
 }
 
-pub static STATE: Global<State> = Global::new(State { cache: None, alarm: Alarm::new(), hot_keys: None });
+pub static STATE: Global<State> =
+    Global::new(State { cache: None, alarm: Alarm::new(), sweeps: Sweeps::new(), hot_keys: None });
+
+/// The tagged values that were freed without leaving their keys first, as in a flush. That can be on any thread,
+/// so a timer strikes them from the index.
+pub static FREED: Mutex<Vec<Membership>> = Mutex::new(Vec::new());
+
+const FREED_AT_ONCE: usize = 100;
 
 /// Lends out the state. `access` must not open or remove keys.
 ///
@@ -23,7 +35,7 @@ pub fn with_cache<T>(ctx: &Ctx, access: impl FnOnce(&mut Cache) -> T) -> T {
     let (result, woken) = STATE.with(ctx, |State { cache, alarm, .. }| {
         let cache = cache.get_or_insert_with(|| Cache::new(ctx.random()));
         let result = access(cache);
-        alarm.ring_by(ctx, cache.groups.next_deadline(), || pass_time);
+        alarm.ring_by(ctx, cache.next_deadline(), || pass_time);
         (result, cache.groups.take_woken())
     });
     woken.for_each(|woken| match woken {
@@ -34,6 +46,40 @@ pub fn with_cache<T>(ctx: &Ctx, access: impl FnOnce(&mut Cache) -> T) -> T {
 }
 
 fn pass_time(ctx: &Ctx) {
-    let takes_writes = ctx.takes_writes();
-    with_cache(ctx, |cache| cache.groups.pass_time(takes_writes, ctx.now()));
+    let (takes_writes, freed) = (ctx.takes_writes(), take_freed());
+    with_cache(ctx, |cache| {
+        cache.pass_time(takes_writes, ctx.now());
+        freed.iter().for_each(|membership| cache.index.release(membership));
+    });
+    look_for_freed(ctx);
+}
+
+fn take_freed() -> Vec<Membership> {
+    let mut freed = FREED.lock().unwrap_or_else(PoisonError::into_inner);
+    let left = freed.len().saturating_sub(FREED_AT_ONCE);
+    if left == 0 { std::mem::take(&mut freed) } else { freed.split_off(left) }
+}
+
+fn look_for_freed(ctx: &Ctx) {
+    if FREED.lock().is_ok_and(|freed| !freed.is_empty()) {
+        STATE.with(ctx, |state| state.alarm.ring_by(ctx, Instant::PAST, || pass_time));
+    }
+}
+
+/// Leases and turns need nothing here: the former are stamped with the generation, and groups outlast a flush.
+pub fn on_event(ctx: &Ctx, event: Event) {
+    match event {
+        Event::Swapped(first, second) => with_cache(ctx, |cache| cache.index.swap(first, second)),
+        Event::Flushed(_) | Event::NewGeneration | Event::Cron => look_for_freed(ctx),
+        Event::Evicted(_) => {}
+    }
+}
+
+pub fn info_lines(ctx: &Ctx, info: &Info) {
+    with_cache(ctx, |cache| {
+        info.line("tags", cache.index.tags());
+        info.line("tagged_keys", cache.index.tagged_keys());
+        info.line("tag_purges_forgotten", cache.purges.forgotten());
+        group_lines(&cache.groups, info);
+    });
 }

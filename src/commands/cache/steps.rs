@@ -116,6 +116,7 @@ fn event(cause: Cause) -> &'static CStr {
         Cause::Absent => c"cache.absent",
         Cause::Fail => c"cache.fail",
         Cause::Set => c"cache.set",
+        Cause::Purge => c"cache.purge",
         Cause::MarkStale => c"cache.markstale",
     }
 }

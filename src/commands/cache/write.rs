@@ -1,19 +1,18 @@
-//! The writes: the three ways to end a lease, and the two that need none.
-
-use std::collections::HashSet;
+//! The three ways to end a lease, and the write that needs none.
 
 use super::state::with_cache;
 use super::steps::{Call, KeyStep, take_step};
 use crate::counters::{FAILURES, FILLS_REFUSED};
-use crate::domain::cache::{Age, Ending, Failure};
+use crate::domain::cache::{Age, Ending, Failure, Stored, TagList};
 use crate::domain::limits;
 use crate::domain::time::Millis;
-use crate::host::{Access, Args, Command, Ctx, Flag, OK, Param, Result, Str};
+use crate::host::{Access, Args, Command, Ctx, Error, Flag, OK, Param, Result, Str};
 use crate::{options, settings};
 
-options!(AgeOption { Stale = "STALE", Jitter = "JITTER", Sliding = "SLIDING" });
-options!(AbsentOption { Ttl = "TTL" });
+options!(StoreOption { Stale = "STALE", Jitter = "JITTER", Sliding = "SLIDING", Ttl = "TTL", Tags = "TAGS", Settle = "SETTLE" });
 options!(FailOption { Backoff = "BACKOFF", KeyOnly = "KEYONLY" });
+
+use StoreOption::{Jitter, Settle, Sliding, Stale, Tags, Ttl};
 
 const KEY: Param = Param::key("key", Access::Write);
 const LEASE: Param = Param::integer("lease");
@@ -22,19 +21,20 @@ const AGE: Param = Param::block(
     "age",
     &[
         Param::one_of("fresh", &[Param::integer("fresh-ms"), Param::flag("FOREVER")]),
-        Param::one_of("stale", &[Param::integer("ms"), Param::flag("FOREVER")])
-            .option(AgeOption::Stale.token()),
-        Param::integer("percent").option(AgeOption::Jitter.token()),
-        Param::flag(AgeOption::Sliding.token()).optional(),
+        Param::one_of("stale", &[Param::integer("ms"), Param::flag("FOREVER")]).option(Stale.token()),
+        Param::integer("percent").option(Jitter.token()),
+        Param::flag(Sliding.token()).optional(),
     ],
 );
+const TAGS: Param =
+    Param::block("tags", &[Param::integer("count"), Param::bytes("tag").repeated()]).option(Tags.token());
 
 pub const FILL: Command = Command {
     name: "CACHE.FILL",
     summary: "Stores the row that a lease holder loaded. Answers 0 if the lease no longer counts.",
-    complexity: "O(1), and O(1) for each waiter",
+    complexity: "O(1), O(1) for each waiter, and O(log n) for each tag",
     flags: &[Flag::Write],
-    params: &[KEY, LEASE, VALUE, AGE],
+    params: &[KEY, LEASE, VALUE, AGE, TAGS],
     example: r#"
 > CACHE.GETOREXPIRE user:1
 1) load
@@ -52,9 +52,9 @@ pub const FILL: Command = Command {
 pub const ABSENT: Command = Command {
     name: "CACHE.ABSENT",
     summary: "Stores that the row does not exist. Answers 0 if the lease no longer counts.",
-    complexity: "O(1), and O(1) for each waiter",
+    complexity: "O(1), O(1) for each waiter, and O(log n) for each tag",
     flags: &[Flag::Write],
-    params: &[KEY, LEASE, Param::integer("ms").option(AbsentOption::Ttl.token())],
+    params: &[KEY, LEASE, Param::integer("ms").option(Ttl.token()), TAGS],
     example: r#"
 > CACHE.GETOREXPIRE user:404
 1) load
@@ -103,9 +103,9 @@ pub const FAIL: Command = Command {
 pub const SET: Command = Command {
     name: "CACHE.SET",
     summary: "Stores a value without a lease, and voids the key's leases.",
-    complexity: "O(1), and O(1) for each waiter",
+    complexity: "O(1), O(1) for each waiter, and O(log n) for each tag",
     flags: &[Flag::Write, Flag::DenyOom],
-    params: &[KEY, VALUE, AGE],
+    params: &[KEY, VALUE, AGE, TAGS, Param::integer("ms").option(Settle.token())],
     example: r#"
 > CACHE.SET user:1 Ada 60000 STALE 300000 JITTER 20
 OK
@@ -113,60 +113,64 @@ OK
     handler: set,
 };
 
-pub const MARK_STALE: Command = Command {
-    name: "CACHE.MARKSTALE",
-    summary: "Turns values that were written with STALE stale now, and deletes the others.",
-    complexity: "O(1) for each key",
-    flags: &[Flag::Write, Flag::Slow],
-    params: &[KEY.repeated()],
-    example: r#"
-> CACHE.SET user:1 Ada 60000 STALE 300000
-OK
-> CACHE.MARKSTALE user:1 user:2
-(integer) 1
-> CACHE.GET user:1
-1) stale
-2) "Ada"
-3) (nil)
-4) (integer) 0
-"#,
-    handler: mark_stale,
-};
-
 fn parse_lease(args: &mut Args) -> Result<u64> {
     args.integer("lease", limits::NUMBER)
 }
 
-fn parse_age(ctx: &Ctx, mut args: Args) -> Result<Age> {
-    let mut age = Age::fresh_for(args.duration_or_forever("fresh-ms", 1)?);
-    let mut jitter = settings::JITTER_PERCENT.get();
-    while let Some(option) = args.option()? {
-        match option {
-            AgeOption::Stale => age.stale = args.duration_or_forever("ms", 0)?,
-            AgeOption::Jitter => jitter = args.integer("percent", limits::JITTER)?,
-            AgeOption::Sliding => age.sliding = true,
+struct Storing {
+    age: Age,
+    tags: TagList,
+    settle: Millis,
+}
+
+impl Storing {
+    fn parse(ctx: &Ctx, mut args: Args, fresh: Millis, allowed: &[StoreOption]) -> Result<Self> {
+        let (mut age, mut jitter) = (Age::fresh_for(fresh), settings::JITTER_PERCENT.get());
+        let (mut tags, mut settle) = (TagList::default(), Millis::ZERO);
+        while let Some(option) = args.option_of(allowed)? {
+            match option {
+                Stale => age.stale = args.duration_or_forever("ms", 0)?,
+                Jitter => jitter = args.integer("percent", limits::JITTER)?,
+                Sliding => age.sliding = true,
+                Ttl => age.fresh = args.duration("ms")?,
+                Tags => {
+                    let too_long = || {
+                        Error::new(format!("TAGS must be at most {} bytes together", limits::TAG_BYTES.end()))
+                    };
+                    let words = args.counted("tag", limits::VALUE_TAGS)?;
+                    tags = TagList::new(words.iter().map(|tag| tag.bytes())).ok_or_else(too_long)?;
+                }
+                Settle => settle = Millis(args.integer("ms", limits::SETTLE)?),
+            }
         }
+        Ok(Self { age: age.jittered(jitter, ctx.random()), tags, settle })
     }
-    Ok(age.jittered(jitter, ctx.random()))
+
+    fn stored<'a>(&'a self, value: Option<&'a Str>) -> Stored<'a> {
+        Stored { value: value.map(Str::bytes), age: self.age, tags: self.tags.as_tags() }
+    }
 }
 
 fn fill(ctx: &Ctx, mut args: Args) -> Result {
     let (name, lease, value) = (args.word("key")?, parse_lease(&mut args)?, args.word("value")?);
-    store(ctx, Call { name, value: Some(value) }, lease, parse_age(ctx, args)?)
+    let fresh = args.duration_or_forever("fresh-ms", 1)?;
+    let storing = Storing::parse(ctx, args, fresh, &[Stale, Jitter, Sliding, Tags])?;
+    store(ctx, Call { name, value: Some(value) }, lease, &storing)
 }
 
 fn absent(ctx: &Ctx, mut args: Args) -> Result {
     let (name, lease) = (args.word("key")?, parse_lease(&mut args)?);
-    let mut ttl = settings::ABSENT_TTL_MS.millis();
-    while let Some(AbsentOption::Ttl) = args.option()? {
-        ttl = args.duration("ms")?;
-    }
-    store(ctx, name.into(), lease, Age::fresh_for(ttl).jittered(settings::JITTER_PERCENT.get(), ctx.random()))
+    store(
+        ctx,
+        name.into(),
+        lease,
+        &Storing::parse(ctx, args, settings::ABSENT_TTL_MS.millis(), &[Ttl, Tags])?,
+    )
 }
 
-fn store(ctx: &Ctx, call: Call, lease: u64, age: Age) -> Result {
-    let value = call.value.map(Str::bytes);
-    let counted = end_lease(ctx, call, lease, Ending::Success, |step| step.fill(lease, value, age))?;
+fn store(ctx: &Ctx, call: Call, lease: u64, storing: &Storing) -> Result {
+    let stored = storing.stored(call.value);
+    let counted = end_lease(ctx, call, lease, Ending::Success, |step| step.fill(lease, stored))?;
     if !counted {
         FILLS_REFUSED.add_one();
     }
@@ -206,16 +210,12 @@ fn end_lease(
 }
 
 fn set(ctx: &Ctx, mut args: Args) -> Result {
-    let (name, value) = (args.word("key")?, args.word("value")?);
-    let age = parse_age(ctx, args)?;
-    take_step(ctx, Call { name, value: Some(value) }, |step| step.set(value.bytes(), age))?;
+    let (name, value, fresh) =
+        (args.word("key")?, args.word("value")?, args.duration_or_forever("fresh-ms", 1)?);
+    let storing = Storing::parse(ctx, args, fresh, &[Stale, Jitter, Sliding, Tags, Settle])?;
+    take_step(ctx, Call { name, value: Some(value) }, |step| {
+        step.set(storing.stored(Some(value)), storing.settle)
+    })?;
     ctx.reply(OK);
-    Ok(())
-}
-
-fn mark_stale(ctx: &Ctx, mut args: Args) -> Result {
-    let mut seen = HashSet::new();
-    let names = args.rest().iter().filter(|name| seen.insert(name.bytes()));
-    ctx.reply(names.filter(|name| take_step(ctx, **name, |step| step.mark_stale()) == Ok(true)).count());
     Ok(())
 }

@@ -19,6 +19,7 @@ pub fn on_event(ctx: &Ctx, event: Event) {
         Event::Evicted(name) => eviction::evicted(ctx, name),
         Event::Flushed(db) => rekey(&|key| db.is_some_and(|db| db != key.db).then_some(key)),
         Event::Swapped(first, second) => rekey(&|key| Some(key.swapped(first, second))),
+        Event::Cron => {}
         Event::NewGeneration => rekey(&|_| None),
     }
 }

@@ -3,6 +3,7 @@
 //! That is judged by the value's own deadlines. The key's TTL only cleans up, because the server freezes its clock
 //! during MULTI and scripts.
 
+use super::settling::Cut;
 use crate::domain::time::{Instant, Millis};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,6 +89,17 @@ impl Life {
     pub(super) fn allow_early_refresh(&mut self, fresh: Millis) {
         let load = self.load_time.0;
         self.early = Millis((load + fresh.0 / 10).min(fresh.0 / 2).min(load.saturating_mul(20)));
+    }
+
+    /// Ends the value, or its freshness, with a settle time. A reload before then would be cut as well, so none
+    /// is asked for.
+    pub(super) fn cut(&mut self, cut: Cut) {
+        if cut.at < self.fresh_until {
+            (self.fresh_until, self.early) = (cut.at, Millis::ZERO);
+        }
+        if cut.is_strict {
+            self.end_by(cut.at);
+        }
     }
 
     /// Makes the value be gone by `at`.

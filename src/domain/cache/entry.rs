@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::age::{Age, Life};
 use super::leases::{Grant, Leases};
 use super::popularity::Popularity;
+use super::settling::Cut;
 use crate::domain::time::{Instant, Millis};
 
 #[derive(Debug, Default)]
@@ -17,6 +18,8 @@ pub struct Entry {
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Extra {
     pub slide: Millis,
+    /// The settle time that no slide may pass.
+    pub slide_cut: Option<Cut>,
     pub backoff_until: Instant,
     pub newest_lease: u64,
     pub leases: Leases,
@@ -47,11 +50,19 @@ impl Entry {
     /// Whether a hit should start the freshness again. That is a write, so it waits for a tenth to pass.
     pub(super) fn due_to_slide(&self, left: Millis) -> bool {
         let slide = self.extra.slide;
-        left < slide && left.0 <= slide.0 - slide.0 / 10
+        let can_grow = self.extra.slide_cut.is_none_or(|cut| self.life.fresh_until < cut.at);
+        can_grow && left < slide && left.0 <= slide.0 - slide.0 / 10
     }
 
     pub(super) fn slide(&mut self, now: Instant) {
         self.life.fresh_until = now + self.extra.slide;
+        self.cut(self.extra.slide_cut);
+    }
+
+    /// For a value that was stored within a settle time.
+    pub(super) fn cut(&mut self, cut: Option<Cut>) {
+        cut.into_iter().for_each(|cut| self.life.cut(cut));
+        self.extra.slide_cut = cut.filter(|_| self.extra.slide > Millis::ZERO);
     }
 
     pub(super) fn grant(&mut self, grant: Grant, generation: u64) {

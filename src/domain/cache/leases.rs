@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use super::settling::Cut;
 use crate::domain::time::{Instant, Millis};
 
 /// How long a key is kept after a lease ran out, so that a slow query can still fill it.
@@ -21,11 +22,13 @@ pub struct Grant {
     pub until: Instant,
     /// It runs out before `until` if its connection closes.
     pub is_kept_alive: bool,
+    /// The end of the key's settle time in which it was granted.
+    pub cut: Option<Cut>,
 }
 
 impl Grant {
-    pub fn new(lease: u64, at: Instant, until: Instant, is_kept_alive: bool) -> Self {
-        Self { first: lease, last: lease, at, until, is_kept_alive }
+    pub fn new(lease: u64, at: Instant, until: Instant, is_kept_alive: bool, cut: Option<Cut>) -> Self {
+        Self { first: lease, last: lease, at, until, is_kept_alive, cut }
     }
 
     pub fn lease(&self) -> u64 {
@@ -48,7 +51,8 @@ impl Leases {
         if self.open.len() == MOST_KEPT_APART {
             let second = self.open.remove(1);
             let oldest = &mut self.open[0];
-            *oldest = Grant { last: second.last, until: oldest.until.max(second.until), ..*oldest };
+            let cut = Cut::harshest(oldest.cut.into_iter().chain(second.cut));
+            *oldest = Grant { last: second.last, until: oldest.until.max(second.until), cut, ..*oldest };
         }
         self.open.push(grant);
     }

@@ -10,8 +10,12 @@ mod hot_keys;
 mod leases;
 mod packed;
 mod popularity;
+mod purge_log;
 mod record;
+mod settling;
+mod state;
 mod step;
+mod tags;
 #[cfg(test)]
 mod tests;
 
@@ -20,15 +24,6 @@ pub use answer::{Answer, Status};
 pub use groups::{BreakerRule, Ending, Group, GroupAsk, Groups, Woken};
 pub use hot_keys::HotKeys;
 pub use packed::{Glance, Packed};
-pub use step::{Cause, Changed, Failure, Found, Outcome, Reading, Request, Step, Write};
-
-/// What one node keeps beside its keyspace.
-pub struct Cache {
-    pub groups: Groups,
-}
-
-impl Cache {
-    pub fn new(seed: u64) -> Self {
-        Self { groups: Groups::new(seed) }
-    }
-}
+pub use state::Cache;
+pub use step::{Cause, Changed, Failure, Found, Outcome, Purge, Reading, Request, Step, Stored, Write};
+pub use tags::{Member, Membership, Sweep, TagList, Tags};

@@ -4,14 +4,18 @@
 //! the host's 5 bytes | head: 16 | length of the tail: 3 | value | tail
 //! ```
 //!
-//! A hit reads the head and the value. The tail holds what few entries have, and those mostly for a moment.
+//! A hit reads the head and the value. The tail holds the tags and the state of a reload, if there are any.
+
+use std::num::NonZeroU32;
 
 use bitfield_struct::bitfield;
 use bytemuck::TransparentWrapper;
+use serde::{Deserialize, Serialize};
 
 use super::age::{Life, View};
 use super::entry::{Entry, Extra};
 use super::leases::Leases;
+use super::tags::{Member, Membership, TagIndex, Tags};
 use crate::domain::journal::{self, Record};
 use crate::domain::key::BLOCK_LENGTH_BYTES;
 use crate::domain::time::{Instant, Millis};
@@ -92,8 +96,39 @@ fn write_head(bytes: &mut [u8], head: Head, tail_length: usize) {
     bytes[HEAD_BYTES..][..TAIL_LENGTH_BYTES].copy_from_slice(&tail_length.to_le_bytes()[..TAIL_LENGTH_BYTES]);
 }
 
-fn tail_of(entry: &Entry) -> Record {
-    if entry.extra == Extra::default() { Record::new() } else { journal::encode(&entry.extra) }
+/// The start of a tail. An `Extra` follows, unless it is the default.
+#[derive(Default, Serialize, Deserialize)]
+struct Tagging<'a> {
+    /// Of fixed size, so that it can be set in place. Zero until the entry is in the index.
+    member: [u8; 4],
+    tags: &'a [u8],
+}
+
+impl<'a> Tagging<'a> {
+    fn new(member: Option<Member>, tags: Tags<'a>) -> Self {
+        Self { member: member.map_or(0, |member| member.0.get()).to_le_bytes(), tags: tags.bytes() }
+    }
+
+    /// With the rest of the tail.
+    fn of(tail: &'a [u8]) -> (Self, &'a [u8]) {
+        if tail.is_empty() {
+            Default::default()
+        } else {
+            postcard::take_from_bytes(tail).expect("we wrote it")
+        }
+    }
+
+    fn member(&self) -> Option<Member> {
+        NonZeroU32::new(u32::from_le_bytes(self.member)).map(Member)
+    }
+
+    fn tail(&self, entry: &Entry) -> Record {
+        match (self.tags, entry.extra == Extra::default()) {
+            ([], true) => Record::new(),
+            (_, true) => journal::encode(self),
+            (_, false) => journal::encode(&(self, &entry.extra)),
+        }
+    }
 }
 
 /// Whether a read is served as it is, or takes a step.
@@ -113,9 +148,12 @@ pub enum Glance {
 pub struct Packed(Box<[u8]>);
 
 impl Packed {
-    pub(super) fn new(entry: &Entry, value: &[u8]) -> Self {
-        let tail = tail_of(entry);
-        let mut block = [&[0; VALUE_AT], value, &tail].concat();
+    pub(super) fn new(entry: &Entry, value: &[u8], tags: Tags, member: Option<Member>) -> Self {
+        Self::with_tail(entry, value, &Tagging::new(member, tags).tail(entry))
+    }
+
+    fn with_tail(entry: &Entry, value: &[u8], tail: &[u8]) -> Self {
+        let mut block = [&[0; VALUE_AT], value, tail].concat();
         write_head(&mut block[BLOCK_LENGTH_BYTES..], Head::of(entry), tail.len());
         Self(block.into())
     }
@@ -123,18 +161,19 @@ impl Packed {
     /// Takes over a plain string, which is fresh for as long as it exists.
     pub fn from_string(value: &[u8], expiry: Instant) -> Self {
         let life = Life { has_value: true, fresh_until: expiry, ..Life::default() };
-        Self::new(&Entry { life, extra: Extra::default() }, value)
+        Self::new(&Entry { life, extra: Extra::default() }, value, Tags::default(), None)
     }
 
-    /// Keeps the value, if the entry still has one.
+    /// Keeps the tags, and the value if the entry still has one.
     pub(super) fn update(&mut self, entry: &Entry) {
-        let (value, tail) = (if entry.life.has_value { self.value() } else { &[] }, tail_of(entry));
+        let (value, tail) =
+            (if entry.life.has_value { self.value() } else { &[] }, self.tagging().tail(entry));
         let tail_at = VALUE_AT + value.len();
         if self.0.len() == tail_at + tail.len() {
             self.0[tail_at..].copy_from_slice(&tail);
             write_head(&mut self.0[BLOCK_LENGTH_BYTES..], Head::of(entry), tail.len());
         } else {
-            *self = Self::new(entry, value);
+            *self = Self::with_tail(entry, value, &tail);
         }
     }
 
@@ -156,13 +195,37 @@ impl Packed {
     }
 
     pub fn entry(&self) -> Entry {
-        let (head, _, tail) = self.parts();
+        let (head, tail) = (self.parts().0, Tagging::of(self.parts().2).1);
         let mut extra: Extra =
             if tail.is_empty() { Extra::default() } else { journal::decode(tail).expect("we wrote it") };
         if head.is_void() {
             extra.leases = Leases::default();
         }
         Entry { life: head.life(), extra }
+    }
+
+    fn tagging(&self) -> Tagging<'_> {
+        Tagging::of(self.parts().2).0
+    }
+
+    pub fn tags(&self) -> Tags<'_> {
+        Tags::trusted(self.tagging().tags)
+    }
+
+    pub fn member(&self) -> Option<Member> {
+        self.tagging().member()
+    }
+
+    pub fn membership(&self) -> Option<Membership> {
+        Some(Membership(self.member()?, self.tagging().tags.into()))
+    }
+
+    pub(super) fn set_member(&mut self, member: Option<Member>) {
+        if member.is_some() {
+            let (tail_at, member) =
+                (self.0.len() - self.parts().2.len(), Tagging::new(member, Tags::default()).member);
+            self.0[tail_at..][..member.len()].copy_from_slice(&member);
+        }
     }
 
     /// `draw` is for early refresh, unless that is off.
@@ -178,15 +241,25 @@ impl Packed {
         }
     }
 
+    /// Whether `glance` would serve the value whatever it drew.
+    #[inline]
+    pub fn is_plain_hit(&self, refreshes_early: bool, now: Instant) -> bool {
+        matches!(self.glance(refreshes_early.then_some(|| 0.0), now), Glance::Served(View::Fresh { .. }))
+    }
+
     pub fn bytes(&self) -> usize {
         self.0.len()
     }
 
-    /// For the block of an entry that leaves its key. After RENAME or MOVE it lives on, and may even come back.
-    pub fn unlink(bytes: &mut [u8]) {
+    /// For the block of an entry that leaves its key. After RENAME or MOVE it lives on, and may even come back, so
+    /// its leases end. With tags it becomes a miss, since no purge could find it under its new name.
+    pub fn unlink(bytes: &mut [u8], index: &mut TagIndex) {
         let (head, _, tail) = parts(bytes);
-        if !tail.is_empty() {
-            let tail_length = tail.len();
+        let ((tagging, _), tail_length) = (Tagging::of(tail), tail.len());
+        if let Some(member) = tagging.member() {
+            index.remove(member, Tags::trusted(tagging.tags));
+            write_head(bytes, Head::new(), 0);
+        } else if tail_length > 0 {
             write_head(bytes, head.with_is_void(true), tail_length);
         }
     }

@@ -37,13 +37,17 @@ fn attempt(client: &mut Client, key: &[u8], call: &Call) -> Reply {
 /// Asserts that the key saves and loads unchanged, and then tries every command of its family on it.
 #[track_caller]
 fn exercise(client: &mut Client, calls: &mut Calls, family: &str, key: &str) {
+    // The twin is in a database in which no tag has been purged.
     let round_trip = "if redis.call('PERSIST', KEYS[1]) + redis.call('EXISTS', KEYS[1]) == 0 then return end
-        redis.call('RESTORE', 'twin', 0, redis.call('DUMP', KEYS[1]), 'REPLACE')";
-    let (script, digests) =
-        (Call::of(["EVAL", round_trip, "1", key]), Call::of(["DEBUG", "DIGEST-VALUE", key, "twin"]));
-    let replies = client.atomically(&[&Call::of("DEL twin"), &script, &digests]).unwrap();
-    assert_eq!(replies[1], Reply::Nil, "{key} does not load again");
-    assert_eq!(replies[2].items()[0], replies[2].items()[1], "{key} loads as something else");
+        local dump = redis.call('DUMP', KEYS[1])
+        redis.call('SELECT', 7)
+        redis.call('RESTORE', 'twin', 0, dump)";
+    let [script, digest] =
+        [Call::of(["EVAL", round_trip, "1", key]), Call::of(["DEBUG", "DIGEST-VALUE", key])];
+    let of_twin = ["SELECT 7", "DEBUG DIGEST-VALUE twin", "DEL twin", "SELECT 0"].map(Call::of);
+    let replies = client.atomically(&Vec::from_iter([&script, &digest].into_iter().chain(&of_twin))).unwrap();
+    assert_eq!(replies[0], Reply::Nil, "{key} does not load again");
+    assert_eq!(replies[1], replies[3], "{key} loads as something else");
 
     let of_family = calls.commands.iter().filter(|command| command.family() == family);
     let mut uses: Vec<_> = of_family.map(|command| calls.of(command)).collect();

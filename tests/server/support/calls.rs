@@ -149,7 +149,12 @@ impl Calls {
         call.0.extend(field(argument, "token").map(|token| token.bytes().to_vec()));
         let (name, kind) = (argument.field("name").text(), argument.field("type").text());
         let parts = field(argument, "arguments").map_or(&[][..], Reply::items);
-        for _ in 0..if has("multiple") { self.pick(&[1, 2, 12]) } else { 1 } {
+        let times = match name.as_str() {
+            "tag" => String::from_utf8_lossy(call.0.last().unwrap()).parse().unwrap(),
+            _ if has("multiple") => self.pick(&[1, 2, 12]),
+            _ => 1,
+        };
+        for _ in 0..times {
             match kind.as_str() {
                 "pure-token" => {}
                 "block" => parts.iter().for_each(|part| self.append(call, family, part)),
@@ -171,6 +176,11 @@ impl Calls {
             ("key", _) => self.key(family),
             ("double", _) => self.pick(&["0.1", "0.001"]).into(),
             ("integer", "lease") => self.leases.get(&call.0[1]).unwrap_or(&1).to_string(),
+            ("integer", _) if call.0.last().is_some_and(|token| token == b"SETTLE") => {
+                // Only brief ones, since a test may outlive the longest.
+                Some(self.duration()).filter(|ms| *ms < 100).unwrap_or(0).to_string()
+            }
+            (_, "tag") => format!("tag-{}", self.rng.random_range(0..40)),
             ("integer", _) if name.ends_with("ms") => self.duration().to_string(),
             ("integer", _) => self.pick(&[1, 2, 3, 4, 20]).to_string(),
             (_, "item") => format!("item-{}", self.rng.random_range(0..60)),

@@ -136,6 +136,30 @@ pub const SPECIMENS: &[Specimen] = &[
         },
     },
     Specimen {
+        key: "CACHE:tagged",
+        make: |client, key| {
+            let set = Call::of(format!("CACHE.SET {key} row {CENTURY} TAGS 3 shop"));
+            client.ok(&Call::of([BINARY, "long".repeat(40).as_bytes()]).after(&set));
+        },
+        check: |client, key| {
+            let (info, long) = (client.ok(["CACHE.INFO", key]), "long".repeat(40));
+            let tags = Vec::from_iter(info.field("tags").items().iter().map(Reply::bytes));
+            assert_eq!(tags, [BINARY, long.as_bytes(), b"shop"]);
+            assert_eq!(client.read(key).shown(), ("hit", Some("row")));
+        },
+    },
+    Specimen {
+        key: "CACHE:tagged-absent",
+        make: |client, key| {
+            let lease = client.read(key).lease();
+            client.ok(format!("CACHE.ABSENT {key} {lease} TTL {CENTURY} TAGS 1 shop"));
+        },
+        check: |client, key| {
+            assert_eq!(client.ok(["CACHE.INFO", key]).field("tags").items(), ["shop"]);
+            assert_eq!(client.read(key).shown(), ("absent", None));
+        },
+    },
+    Specimen {
         key: "LOCK:reentered",
         make: |client, key| {
             let acquire = Call::of(format!("LOCK.ACQUIRE {key} a {CENTURY} REENTRANT"));

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 pub(super) use reading::{Hindrance, Need};
 pub use reading::{Reading, Request};
-pub use writing::Failure;
+pub use writing::{Failure, Purge, Stored};
 
 use super::Cache;
 use super::age::View;
@@ -18,6 +18,7 @@ use super::answer::Answer;
 use super::entry::Entry;
 use super::packed::Packed;
 use super::popularity::Popularity;
+use super::tags::{Member, Tags};
 use crate::domain::key::KeyId;
 use crate::domain::queue::Queue;
 use crate::domain::sequence::Sequence;
@@ -47,6 +48,7 @@ pub enum Cause {
     Fail,
     Set,
     MarkStale,
+    Purge,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -117,10 +119,32 @@ impl<'a, W: AsRef<Request>> Step<'a, W> {
             }
             self.shelter();
         }
-        if self.is_unpacked {
+        if self.is_unpacked && self.entry.life.end() == Instant::PAST && self.packed.member().is_some() {
+            // The tags go with the value or mark.
+            self.repack(&[], Tags::default());
+        } else if self.is_unpacked {
             self.packed.update(&self.entry);
         }
         self.outcome
+    }
+
+    /// Whether the key still holds the value that a sweep has found.
+    pub fn is(&self, member: Member) -> bool {
+        self.packed.member() == Some(member)
+    }
+
+    /// Whether a reader would be given exactly this value.
+    pub fn shows(&self, value: &[u8]) -> bool {
+        matches!(self.view(), View::Fresh { .. } | View::Stale) && self.packed.value() == value
+    }
+
+    fn repack(&mut self, value: &[u8], tags: Tags) {
+        let (index, mut member) = (&mut self.cache.index, self.packed.member());
+        if tags != self.packed.tags() {
+            member.into_iter().for_each(|old| index.remove(old, self.packed.tags()));
+            member = index.add(self.found.key, tags);
+        }
+        (*self.packed, self.is_unpacked) = (Packed::new(&self.entry, value, tags, member), false);
     }
 
     fn view(&self) -> View {

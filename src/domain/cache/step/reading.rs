@@ -172,7 +172,8 @@ impl<W: AsRef<Request>> Step<'_, W> {
     fn grant(&mut self, request: &Request, claim: Option<Claim>) -> u64 {
         let (generation, now) = (self.found.generation, self.found.now);
         let lease = self.leases.next(now);
-        let grant = Grant::new(lease, now, now + request.longest(), request.keep_alive.is_some());
+        let cut = self.cache.settling.cut_for(self.found.key, now);
+        let grant = Grant::new(lease, now, now + request.longest(), request.keep_alive.is_some(), cut);
         self.cache.groups.start(lease, self.found.key, request, claim, now);
         self.cache.groups.give_up_turns(self.found.key);
         self.change(Cause::Lease, |entry| entry.grant(grant, generation));

@@ -3,7 +3,9 @@
 use super::{Cause, Changed, Request, Step};
 use crate::domain::cache::age::Age;
 use crate::domain::cache::groups::Ending;
-use crate::domain::cache::packed::Packed;
+use crate::domain::cache::purge_log::Outdated;
+use crate::domain::cache::settling::Cut;
+use crate::domain::cache::tags::Tags;
 use crate::domain::time::{Instant, Millis};
 
 #[derive(Clone, Copy, Debug)]
@@ -24,20 +26,46 @@ impl Failure {
     }
 }
 
+/// What a write stores.
+#[derive(Clone, Copy, Debug)]
+pub struct Stored<'a> {
+    /// `None` says that there is no such row.
+    pub value: Option<&'a [u8]>,
+    pub age: Age,
+    pub tags: Tags<'a>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Purge {
+    /// A value that may be stale turns stale, and is not removed.
+    pub is_soft: bool,
+    pub settle: Millis,
+}
+
 impl<W: AsRef<Request>> Step<'_, W> {
-    /// Stores what the holder of `lease` found: a value, or with `None` that there is no such row. Says whether the
-    /// lease counted. Its group hears of the ending either way: the query is over.
-    pub fn fill(&mut self, lease: u64, value: Option<&[u8]>, age: Age) -> bool {
-        let now = self.found.now;
-        self.cache.groups.end(lease, self.found.key, Ending::Success, now);
+    /// Stores what the holder of `lease` found, and says whether the lease counted. Its group hears of the ending
+    /// either way: the query is over.
+    pub fn fill(&mut self, lease: u64, stored: Stored) -> bool {
+        let (key, has_value, now) = (self.found.key, stored.value.is_some(), self.found.now);
+        self.cache.groups.end(lease, key, Ending::Success, now);
         let Some(grant) = self.entry.open_lease(lease, self.found.generation) else { return false };
-        if value.is_some() && self.found.memory_full {
-            self.give_up(lease, Millis::ZERO);
-            return false;
+        let takes_memory = has_value || !stored.tags.is_empty();
+        let cut = self
+            .cache
+            .purges
+            .judge(key.db, stored.tags, lease, grant.at)
+            .map(|cut| Cut::overlap(cut.into_iter().chain(grant.cut)));
+        match cut {
+            Ok(cut) if cut.is_none_or(|cut| now < cut.at) && !(takes_memory && self.found.memory_full) => {
+                self.entry.fill(lease, grant, has_value, stored.age, now);
+                self.replace(stored, cut, if has_value { Cause::Fill } else { Cause::Absent });
+                true
+            }
+            Ok(_) | Err(Outdated) => {
+                self.give_up(lease, Millis::ZERO);
+                false
+            }
         }
-        self.entry.fill(lease, grant, value.is_some(), age, now);
-        self.replace(value.unwrap_or_default(), if value.is_some() { Cause::Fill } else { Cause::Absent });
-        true
     }
 
     /// Says whether the lease counted, which only the newest does.
@@ -46,23 +74,37 @@ impl<W: AsRef<Request>> Step<'_, W> {
         self.entry.open_lease(lease, self.found.generation).is_some() && self.give_up(lease, failure.backoff)
     }
 
-    pub fn set(&mut self, value: &[u8], age: Age) {
+    pub fn set(&mut self, stored: Stored, settle: Millis) {
+        let (key, now) = (self.found.key, self.found.now);
+        // Its own settle time cuts the value only if another writer's is running, whose value may be the newer one.
+        let is_contested = self.cache.settling.cut_for(key, now).is_some();
+        self.start_settling(Purge { is_soft: false, settle });
+        let own = is_contested.then(|| self.cache.settling.cut_for(key, now)).flatten();
+        let cut = Cut::overlap(own.into_iter().chain(self.cache.purges.cut_for(key.db, stored.tags, now)));
         self.entry.clear();
-        self.entry.store(true, age, self.found.now);
-        self.replace(value, Cause::Set);
+        self.entry.store(stored.value.is_some(), stored.age, now);
+        self.replace(stored, cut, Cause::Set);
     }
 
     /// Says whether there was a key.
-    pub fn mark_stale(&mut self) -> bool {
+    pub fn purge(&mut self, purge: Purge, cause: Cause) -> bool {
         let now = self.found.now;
-        if self.entry.life.may_be_stale(now) {
-            self.change(Cause::MarkStale, |entry| entry.mark_stale(now));
+        self.start_settling(purge);
+        if purge.is_soft && self.entry.life.may_be_stale(now) {
+            self.change(cause, |entry| entry.mark_stale(now));
         } else if self.found.exists {
             self.entry.clear();
             self.expiry = Instant::PAST;
-            self.wrote(Changed::State, Cause::MarkStale);
+            self.wrote(Changed::State, cause);
         }
         self.found.exists
+    }
+
+    fn start_settling(&mut self, Purge { is_soft, settle }: Purge) {
+        if settle > Millis::ZERO {
+            let cut = Cut { at: self.found.now + settle, is_strict: !is_soft };
+            self.cache.settling.start(self.found.key, cut, self.found.now);
+        }
     }
 
     /// Ends an open lease that stored nothing. An older one has no say in the back-off.
@@ -81,11 +123,12 @@ impl<W: AsRef<Request>> Step<'_, W> {
     }
 
     /// Gives the entry, whose state is already new, its new bytes.
-    fn replace(&mut self, value: &[u8], cause: Cause) {
+    fn replace(&mut self, stored: Stored, cut: Option<Cut>, cause: Cause) {
+        self.entry.cut(cut);
         self.expiry = self.entry.needed_until();
         self.cache.groups.give_up_turns(self.found.key);
         self.end_shelter();
         self.wrote(Changed::Value, cause);
-        (*self.packed, self.is_unpacked) = (Packed::new(&self.entry, value), false);
+        self.repack(stored.value.unwrap_or_default(), stored.tags);
     }
 }

@@ -71,7 +71,7 @@ impl Node {
     }
 
     fn store(&mut self, key: u32, lease: u64, value: Option<&[u8]>, age: Age) -> bool {
-        self.step(key, |step| step.fill(lease, value, age))
+        self.step(key, |step| step.fill(lease, Stored { value, age, tags: Tags::default() }))
     }
 
     fn fill(&mut self, key: u32, lease: u64) -> bool {
@@ -91,11 +91,13 @@ impl Node {
     }
 
     fn set(&mut self, key: u32, value: &[u8], age: Age) {
-        self.step(key, |step| step.set(value, age));
+        self.step(key, |step| {
+            step.set(Stored { value: Some(value), age, tags: Tags::default() }, Millis::ZERO)
+        });
     }
 
     fn mark_stale(&mut self, key: u32) {
-        self.step(key, |step| step.mark_stale());
+        self.step(key, |step| step.purge(Purge { is_soft: true, settle: Millis::ZERO }, Cause::MarkStale));
     }
 }
 

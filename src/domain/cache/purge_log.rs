@@ -1,0 +1,128 @@
+//! The latest purge of each tag. A loader names its tags only when it fills, so a purge cannot void its lease,
+//! and the fill is checked against this instead.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::settling::{Cut, MOST_SETTLING};
+use super::tags::Tags;
+use crate::domain::key::Db;
+use crate::domain::time::{Instant, Millis};
+
+/// More are kept while their settle times run.
+const TAGS_KEPT: usize = 100_000;
+
+/// How long after a purge a value with the tag may still arrive from a node that had not heard of it.
+const IN_TRANSIT: Millis = Millis(60_000);
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Purged {
+    /// From the sequence of the leases, so it tells those before it from those after.
+    number: u64,
+    at: Instant,
+    /// Until when a value that arrives is purged strictly.
+    strict_until: Instant,
+    settled_at: Instant,
+    settles_strictly: bool,
+}
+
+impl Purged {
+    fn cut_after(&self, instant: Instant) -> Option<Cut> {
+        (instant < self.settled_at).then_some(Cut { at: self.settled_at, is_strict: self.settles_strictly })
+    }
+}
+
+/// A fill that may have read its row before one of its tags was purged.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Outdated;
+
+#[derive(Debug, Default)]
+pub struct PurgeLog {
+    seed: u64,
+    by_tag: BTreeMap<u64, Purged>,
+    by_number: BTreeSet<(u64, u64)>,
+    /// The latest of each that has been forgotten. It stands for every tag.
+    floor: Purged,
+    forgotten: u64,
+}
+
+impl PurgeLog {
+    pub fn new(seed: u64) -> Self {
+        Self { seed, ..Self::default() }
+    }
+
+    pub fn forgotten(&self) -> u64 {
+        self.forgotten
+    }
+
+    pub fn record(&mut self, db: Db, tag: &[u8], number: u64, is_soft: bool, settle: Millis, now: Instant) {
+        let hash = self.hash(db, tag);
+        let purged = self.by_tag.entry(hash).or_default();
+        self.by_number.remove(&(purged.number, hash));
+        self.by_number.insert((number, hash));
+        let new = (settle > Millis::ZERO).then_some(Cut { at: now + settle, is_strict: !is_soft });
+        if let Some(cut) = Cut::overlap(purged.cut_after(now).into_iter().chain(new)) {
+            (purged.settled_at, purged.settles_strictly) = (cut.at, cut.is_strict);
+        }
+        (purged.number, purged.at) = (number, now);
+        if !is_soft {
+            purged.strict_until = now + IN_TRANSIT;
+        }
+        // Two, so that it shrinks again after a burst.
+        (0..2).for_each(|_| self.forget_oldest(now));
+    }
+
+    /// For a fill: where the value's life is cut, if anywhere.
+    pub fn judge(
+        &self,
+        db: Db,
+        tags: Tags,
+        lease: u64,
+        granted_at: Instant,
+    ) -> Result<Option<Cut>, Outdated> {
+        let is_too_old = lease < self.floor.number || granted_at < self.floor.settled_at;
+        if !tags.is_empty() && (is_too_old || self.of(db, tags).any(|purged| lease < purged.number)) {
+            return Err(Outdated);
+        }
+        Ok(Cut::overlap(self.of(db, tags).filter_map(|purged| purged.cut_after(granted_at))))
+    }
+
+    /// For a write without a lease, which cannot be refused. A forgotten settle time may end at any moment.
+    pub fn cut_for(&self, db: Db, tags: Tags, now: Instant) -> Option<Cut> {
+        if !tags.is_empty() && now < self.floor.settled_at {
+            return Some(Cut { at: now + Millis(1), is_strict: true });
+        }
+        Cut::overlap(self.of(db, tags).filter_map(|purged| purged.cut_after(now)))
+    }
+
+    /// If a value with these tags that arrives now is to be purged, whether softly.
+    pub fn catches(&self, db: Db, tags: Tags, now: Instant) -> Option<bool> {
+        let floor = Some(&self.floor).filter(|_| !tags.is_empty());
+        let recent = self.of(db, tags).chain(floor).filter(|purged| now < purged.at + IN_TRANSIT);
+        recent.map(|purged| purged.strict_until <= now).reduce(|one, other| one && other)
+    }
+
+    fn of(&self, db: Db, tags: Tags) -> impl Iterator<Item = &Purged> {
+        tags.iter().filter_map(move |tag| self.by_tag.get(&self.hash(db, tag)))
+    }
+
+    fn forget_oldest(&mut self, now: Instant) {
+        let Some(&(number, hash)) = self.by_number.first().filter(|_| self.by_tag.len() > TAGS_KEPT) else {
+            return;
+        };
+        let (oldest, floor) = (self.by_tag[&hash], &mut self.floor);
+        if oldest.settled_at <= now || self.by_tag.len() > MOST_SETTLING {
+            (floor.number, floor.at) = (number, floor.at.max(oldest.at));
+            floor.strict_until = floor.strict_until.max(oldest.strict_until);
+            floor.settled_at = floor.settled_at.max(oldest.settled_at);
+            self.by_tag.remove(&hash);
+            self.by_number.pop_first();
+            self.forgotten += 1;
+        }
+    }
+
+    fn hash(&self, db: Db, tag: &[u8]) -> u64 {
+        xxh3_64_with_seed(tag, self.seed.wrapping_add(db as u64))
+    }
+}

@@ -1,0 +1,78 @@
+//! What one node keeps for the cache beside its keyspace. None of it is stored or replicated.
+
+use super::groups::Groups;
+use super::packed::Packed;
+use super::purge_log::PurgeLog;
+use super::settling::Settling;
+use super::step::Purge;
+use super::tags::{Sweep, TagIndex};
+use crate::domain::key::{Db, KeyId};
+use crate::domain::sequence::Sequence;
+use crate::domain::time::{Instant, Millis};
+
+pub struct Cache {
+    pub groups: Groups,
+    pub index: TagIndex,
+    pub purges: PurgeLog,
+    pub(super) settling: Settling,
+}
+
+impl Cache {
+    pub fn new(seed: u64) -> Self {
+        Self {
+            groups: Groups::new(seed),
+            index: TagIndex::new(seed),
+            purges: PurgeLog::new(seed),
+            settling: Settling::new(seed),
+        }
+    }
+
+    /// When `pass_time` next has work.
+    #[inline]
+    pub fn next_deadline(&self) -> Instant {
+        self.groups.next_deadline().min(self.settling.next_deadline())
+    }
+
+    pub fn pass_time(&mut self, takes_writes: bool, now: Instant) {
+        self.groups.pass_time(takes_writes, now);
+        self.settling.pass_time(now);
+    }
+
+    /// From now on no fill brings back what these tags stand for. The caller purges each key of the sweep.
+    pub fn purge_tags(
+        &mut self,
+        db: Db,
+        tags: &[&[u8]],
+        purge: Purge,
+        numbers: &mut Sequence,
+        now: Instant,
+    ) -> Sweep {
+        let number = numbers.next(now);
+        tags.iter().for_each(|tag| self.purges.record(db, tag, number, purge.is_soft, purge.settle, now));
+        Sweep::of_tags(&self.index, db, tags.iter().copied())
+    }
+
+    /// Lists an entry that has come from outside under its tags, unless it is listed.
+    pub fn enrol(&mut self, key: &KeyId, packed: &mut Packed) {
+        if packed.member().is_none() {
+            packed.set_member(self.index.add(key, packed.tags()));
+        }
+    }
+
+    /// For an enrolled entry that may have missed a purge of one of its tags. If it has, it is no longer served as
+    /// it was, and the caller purges it as soon as it can write, which tells the replicas.
+    pub fn catch_up(&self, db: Db, packed: &mut Packed, now: Instant) -> Option<(Sweep, Purge)> {
+        let (member, is_soft) = (packed.member()?, self.purges.catches(db, packed.tags(), now)?);
+        let mut entry = packed.entry();
+        if is_soft && entry.life.may_be_stale(now) {
+            entry.mark_stale(now)
+        } else {
+            entry.clear()
+        }
+        packed.update(&entry);
+        Some((
+            Sweep::of_member(member, &self.index, db, packed.tags().iter()),
+            Purge { is_soft, settle: Millis::ZERO },
+        ))
+    }
+}

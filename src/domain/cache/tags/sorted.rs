@@ -1,0 +1,90 @@
+//! An ordered set of millions of small items.
+//!
+//! `BTreeSet` takes nearly three times the items' own size when they come in order, and a hash table stalls the
+//! server when it grows. This takes little more than the items, and no change moves more than one block.
+
+use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Unbounded};
+
+const MOST_IN_BLOCK: usize = 128;
+const GROWTH: usize = 8;
+
+#[derive(Debug)]
+pub struct SortedSet<T> {
+    /// No block is empty, and each is under a bound that none of its items is below.
+    blocks: BTreeMap<T, Vec<T>>,
+}
+
+impl<T> Default for SortedSet<T> {
+    fn default() -> Self {
+        Self { blocks: BTreeMap::new() }
+    }
+}
+
+impl<T: Ord + Copy> SortedSet<T> {
+    /// The least item that is not below `from`.
+    pub fn first_from(&self, from: T) -> Option<T> {
+        let block = self.blocks.range(..=from).next_back().map(|(_, block)| block);
+        let within = block.and_then(|block| block.get(block.partition_point(|item| *item < from)));
+        within.or_else(|| self.blocks.range((Excluded(from), Unbounded)).next()?.1.first()).copied()
+    }
+
+    pub fn insert(&mut self, item: T) {
+        let Some((_, block)) = self.blocks.range_mut(..=item).next_back() else {
+            let first = self.blocks.pop_first().map(|(_, block)| block);
+            self.blocks.insert(item, first.unwrap_or_default());
+            return self.insert(item);
+        };
+        let Err(at) = block.binary_search(&item) else { return };
+        if block.len() == block.capacity() {
+            block.reserve_exact(GROWTH);
+        }
+        block.insert(at, item);
+        if block.len() > MOST_IN_BLOCK {
+            let upper = block.split_off(MOST_IN_BLOCK / 2);
+            block.shrink_to_fit();
+            self.blocks.insert(upper[0], upper);
+        }
+    }
+
+    pub fn remove(&mut self, item: T) {
+        let Some((&bound, block)) = self.blocks.range_mut(..=item).next_back() else { return };
+        let Ok(at) = block.binary_search(&item) else { return };
+        block.remove(at);
+        if block.is_empty() {
+            self.blocks.remove(&bound);
+        } else if block.capacity() > 2 * block.len() + GROWTH {
+            block.shrink_to_fit();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use rand::rngs::SmallRng;
+    use rand::{Rng, SeedableRng};
+
+    use super::*;
+
+    #[test]
+    fn it_answers_as_a_btree_does_and_ends_empty() {
+        let (mut rng, mut set, mut model) =
+            (SmallRng::seed_from_u64(1), SortedSet::default(), BTreeSet::new());
+        for step in 0..200_000 {
+            let (item, probe) = (rng.random_range(0..3_000_u32), rng.random_range(0..3_001));
+            // It fills up and runs dry, again and again.
+            if rng.random_ratio(if step / 20_000 % 2 == 0 { 90 } else { 1 }, 100) {
+                set.insert(item);
+                model.insert(item);
+            } else {
+                set.remove(item);
+                model.remove(&item);
+            }
+            assert_eq!(set.first_from(probe), model.range(probe..).next().copied(), "step {step}");
+        }
+        model.into_iter().for_each(|item| set.remove(item));
+        assert!(set.blocks.is_empty());
+    }
+}
