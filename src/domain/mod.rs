@@ -13,5 +13,7 @@ pub mod lock;
 pub mod presence;
 pub mod queue;
 pub mod rate;
+#[cfg(test)]
+mod seeds;
 pub mod sequence;
 pub mod time;

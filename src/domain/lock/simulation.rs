@@ -4,7 +4,6 @@
 //! A failure prints its seed, and `CACHEWALL_SEED=n cargo test simulation` replays it.
 
 use std::collections::BTreeMap;
-use std::panic::{catch_unwind, resume_unwind};
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
@@ -14,6 +13,7 @@ use super::*;
 use crate::domain::key::Name;
 use crate::domain::presence::{KeepAlive, Presence};
 use crate::domain::queue::Ticket;
+use crate::domain::seeds::with_each_seed;
 use crate::domain::time::{Instant, Millis};
 
 const TOKENS: [&str; 7] = ["a", "b", "c", "d", "e", "f", "g"];
@@ -251,16 +251,9 @@ impl Simulation {
 
 #[test]
 fn every_seed_keeps_the_rules() {
-    let only = std::env::var("CACHEWALL_SEED").ok().map(|seed| seed.parse::<u64>().unwrap());
-    for seed in only.map_or(0..=299, |seed| seed..=seed) {
-        let run = || {
-            let mut simulation = Simulation::new(seed);
-            (0..1_000).for_each(|_| simulation.step());
-            assert!(simulation.hand_offs > 20, "the run hardly used the queue");
-        };
-        if let Err(panic) = catch_unwind(run) {
-            eprintln!("replay with CACHEWALL_SEED={seed}");
-            resume_unwind(panic);
-        }
-    }
+    with_each_seed(300, |seed| {
+        let mut simulation = Simulation::new(seed);
+        (0..1_000).for_each(|_| simulation.step());
+        assert!(simulation.hand_offs > 20, "the run hardly used the queue");
+    });
 }

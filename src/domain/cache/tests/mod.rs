@@ -7,6 +7,9 @@ mod hot_keys;
 mod keep_alive;
 mod leases;
 mod node;
+mod pages;
+mod purges;
+mod simulation;
 mod turns;
 
 use rand::SeedableRng;

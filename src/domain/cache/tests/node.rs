@@ -89,7 +89,10 @@ impl Node {
             self.lines.insert(key, Line { recheck_at: outcome.recheck_at, ..line });
         }
         match outcome.write {
-            Some(Write { changed: Changed::Removed, .. }) => drop(self.replica.remove(&key)),
+            Some(Write { changed: Changed::Removed, .. }) => {
+                self.replica.remove(&key);
+                self.release(&packed);
+            }
             Some(write) => {
                 let is_new = !exists || write.changed == Changed::Value;
                 let bytes = if is_new { packed.value() } else { &[] };
@@ -134,13 +137,40 @@ impl Node {
 
     /// DEL, expiry or eviction.
     pub fn remove(&mut self, key: u32) {
-        self.keys.remove(&key);
+        self.keys.remove(&key).into_iter().for_each(|(packed, _)| self.release(&packed));
         self.replica.remove(&key);
         self.recheck_soon(key);
     }
 
     pub fn flush(&mut self) {
-        (self.keys, self.replica) = Default::default();
+        std::mem::take(&mut self.keys).values().for_each(|(packed, _)| self.release(packed));
+        self.replica.clear();
+        self.recheck_all();
+    }
+
+    pub fn change_generation(&mut self) {
+        self.generation += 1;
+        self.recheck_all();
+    }
+
+    pub fn unpause(&mut self) {
+        self.is_paused = false;
+        self.recheck_all();
+    }
+
+    pub fn purge_tags(&mut self, tags: &[&[u8]], purge: Purge) -> Sweep {
+        self.cache.purge_tags(0, tags, purge, &mut self.leases, self.now)
+    }
+
+    pub fn next_of(&self, sweep: &mut Sweep) -> Option<(Member, u32)> {
+        sweep.next(&self.cache.index).map(|(member, id)| (member, key_of(&id)))
+    }
+
+    fn release(&mut self, packed: &Packed) {
+        packed.membership().iter().for_each(|membership| self.cache.index.release(membership));
+    }
+
+    fn recheck_all(&mut self) {
         self.lines.values_mut().for_each(|line| line.recheck_at = self.now);
     }
 
@@ -150,13 +180,13 @@ impl Node {
         self.take_woken();
         loop {
             let line = self.lines.iter().map(|(key, line)| (line.recheck_at, *key)).min();
-            let next = line.map_or(Instant::NEVER, |(at, _)| at).min(self.cache.groups.next_deadline());
+            let next = line.map_or(Instant::NEVER, |(at, _)| at).min(self.cache.next_deadline());
             self.move_clock(next.min(until));
             match line {
                 _ if next > until => return,
                 Some((at, key)) if at == next => self.recheck(key),
                 _ => {
-                    self.cache.groups.pass_time(!self.is_paused, self.now);
+                    self.cache.pass_time(!self.is_paused, self.now);
                     self.take_woken();
                 }
             }
