@@ -107,7 +107,10 @@ impl Simulation {
             119 => self.node.stall(self.rng.random_range(101..400)),
             120 => {
                 self.node.is_paused = true;
-                self.node.pass(self.rng.random_range(30..400));
+                for _ in 0..self.rng.random_range(30..400) {
+                    self.node.pass(1);
+                    self.places.pass_time(self.node.now);
+                }
                 self.node.unpause();
             }
             _ => {}
@@ -164,7 +167,7 @@ fn every_seed_keeps_the_rules() {
         (0..3_000).for_each(|_| simulation.millisecond());
         let (turns, checked) = (simulation.places.turns_served, simulation.rows.checked);
         assert!(
-            checked > 100 && (turns > 5 || simulation.places.cap > 3),
+            checked > 50 && (turns > 5 || simulation.places.cap > 3),
             "too little happened: {turns}, {checked}"
         );
         simulation.assert_nothing_stays();

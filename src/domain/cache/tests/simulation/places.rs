@@ -161,7 +161,7 @@ impl Places {
         self.free.remove(0);
     }
 
-    fn pass_time(&mut self, now: Instant) {
+    pub fn pass_time(&mut self, now: Instant) {
         let over = self.running.iter().filter(|(_, lease)| lease.end(now) <= now).map(|(lease, _)| *lease);
         over.collect::<Vec<_>>().into_iter().for_each(|lease| self.end(lease, now));
         let parked = &self.parked;

@@ -183,7 +183,7 @@ impl Simulation {
             } else {
                 let (row, exists) = (version.to_be_bytes(), roll > 4);
                 let age = Age {
-                    sliding: exists && roll == 5,
+                    sliding: exists && roll < 10,
                     ..age(self.rng.random_range(20..400), if exists { roll % 2 * 200 } else { 0 })
                 };
                 let stored = Stored { value: exists.then_some(&row), age, tags: tags.as_tags() };
