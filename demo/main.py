@@ -14,7 +14,7 @@ from servers import HOST, LOAD_MODULE, running
 from shop import CONNECTIONS, QUERY_MS, Shop
 from ways import WAYS, Cachewall, Way
 
-ROW = "{:<29}{:<12}{:>6}{:>9}{:>6}{:>8}{:>8}{:>7}"
+ROW = "{:<30}{:<12}{:>6}{:>9}{:>6}{:>6}{:>8}{:>8}{:>7}"
 
 
 async def measure(redis: Redis, scenario: Scenario, kind: type[Way]) -> list[int | str]:
@@ -31,14 +31,15 @@ async def measure(redis: Redis, scenario: Scenario, kind: type[Way]) -> list[int
         )
     percentiles = statistics.quantiles(customers.latencies_ms, n=100, method="inclusive")
     p50, p99 = (f"{percentiles[percent - 1]:.1f}" for percent in (50, 99))
-    return [len(customers.latencies_ms), shop.queries, shop.peak, p50, p99, customers.wrong]
+    return [len(customers.latencies_ms), shop.queries, shop.rows, shop.peak, p50, p99, customers.wrong]
 
 
 async def main(port: int) -> None:
     print(f"Up to {READERS} readers. SQLite has {CONNECTIONS} connections, and a query takes {QUERY_MS} ms.")
-    print(f"mutex: SET NX and cached misses. cachewall: a filter, STALE and a GROUP of {CONNECTIONS}.")
-    print("peak: queries running or queued at once. wrong: answers with an outdated price.\n")
-    print(ROW.format("", "", "reads", "queries", "peak", "p50 ms", "p99 ms", "wrong"))
+    print("recipes: SET NX around a load, cached misses, and a set for each tag.")
+    print(f"cachewall: a filter, STALE, a GROUP of {CONNECTIONS}, BATCH and TAGS.")
+    print("rows: asked of the database. peak: queries running or queued at once. wrong: outdated answers.\n")
+    print(ROW.format("", "", "reads", "queries", "rows", "peak", "p50 ms", "p99 ms", "wrong"))
     async with Redis(host=HOST, port=port) as redis:
         # Opens the connections, so that the first way does not pay for them.
         await asyncio.gather(*(redis.blpop(["nothing"], 0.1) for _ in range(READERS)))

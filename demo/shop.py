@@ -4,7 +4,7 @@ import asyncio
 import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -13,10 +13,12 @@ PRODUCTS = range(1, 501)
 CONNECTIONS = 8
 QUERY_MS = 40
 
+Prices = dict[int, bytes]
+
 
 class Shop:
     def __init__(self, file: Path) -> None:
-        self.queries = self.peak = self._at_once = 0
+        self.queries = self.rows = self.peak = self._at_once = 0
         self.prices = dict.fromkeys(PRODUCTS, 100)
         """What is committed, to judge the answers by."""
         self.was_read: defaultdict[int, asyncio.Event] = defaultdict(asyncio.Event)
@@ -30,28 +32,29 @@ class Shop:
         with self._writer:
             self._writer.executemany("INSERT INTO products VALUES (?, ?)", self.prices.items())
 
-    async def price(self, product: int) -> bytes | None:
-        loop, was_read = asyncio.get_running_loop(), self.was_read[product]
+    async def select(self, products: Sequence[int]) -> Prices:
+        """One query, which reads its rows at once and is slow to deliver them."""
+        loop, was_read = asyncio.get_running_loop(), self.was_read[products[0]]
 
-        def slowly(price: int | None) -> int | None:
+        def query() -> Prices:
+            sql = f"SELECT id, price FROM products WHERE id IN ({','.join('?' * len(products))})"
+            with closing(sqlite3.connect(self._file)) as connection:
+                rows = connection.execute(sql, products).fetchall()
             loop.call_soon_threadsafe(was_read.set)
             time.sleep(QUERY_MS / 1000)
-            return price
-
-        def query() -> bytes | None:
-            with closing(sqlite3.connect(self._file)) as connection:
-                connection.create_function("slowly", 1, slowly)
-                rows = connection.execute("SELECT slowly(max(price)) FROM products WHERE id = ?", [product])
-                (price,) = rows.fetchone()
-            return None if price is None else b"%d" % price
+            return {product: b"%d" % price for product, price in rows}
 
         self.queries += 1
+        self.rows += len(products)
         self._at_once += 1
         self.peak = max(self.peak, self._at_once)
         try:
             return await loop.run_in_executor(self._pool, query)
         finally:
             self._at_once -= 1
+
+    async def price(self, product: int) -> bytes | None:
+        return (await self.select([product])).get(product)
 
     def raise_price(self, product: int) -> None:
         with self._writer:
