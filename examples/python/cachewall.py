@@ -41,8 +41,8 @@ async def call(redis: Client, command: str, *args: EncodableT) -> Any:
     task, route = asyncio.current_task(), {}
     assert task
     cancels = task.cancelling()
-    # The cluster client cannot route names with two dots, and would ask a node for each read's keys.
-    if isinstance(redis, RedisCluster) and command.startswith(("CW.", "CACHE.GETOREXPIRE")):
+    # The cluster client cannot route names with two dots.
+    if isinstance(redis, RedisCluster) and command.startswith("CW."):
         await redis.initialize()
         route["target_nodes"] = redis.get_node_from_key(str(args[0]))
     reply = await redis.execute_command(command, *args, **route)
