@@ -5,6 +5,7 @@
 mod age;
 mod answer;
 mod entry;
+mod forgotten;
 mod groups;
 mod hot_keys;
 mod leases;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::forgotten::Forgotten;
 use super::settling::{Cut, MOST_SETTLING};
 use super::tags::Tags;
 use crate::domain::key::Db;
@@ -33,10 +34,6 @@ impl Purged {
     }
 }
 
-/// A fill that may have read its row before one of its tags was purged.
-#[derive(Debug, PartialEq, Eq)]
-pub struct Outdated;
-
 #[derive(Debug, Default)]
 pub struct PurgeLog {
     seed: u64,
@@ -45,6 +42,7 @@ pub struct PurgeLog {
     /// The latest of each that has been forgotten. It stands for every tag.
     floor: Purged,
     forgotten: u64,
+    pub(super) settling: Forgotten,
 }
 
 impl PurgeLog {
@@ -73,34 +71,26 @@ impl PurgeLog {
         (0..2).for_each(|_| self.forget_oldest(now));
     }
 
-    /// For a fill: where the value's life is cut, if anywhere.
-    pub fn judge(
-        &self,
-        db: Db,
-        tags: Tags,
-        lease: u64,
-        granted_at: Instant,
-    ) -> Result<Option<Cut>, Outdated> {
-        let is_too_old = lease < self.floor.number || granted_at < self.floor.settled_at;
-        if !tags.is_empty() && (is_too_old || self.of(db, tags).any(|purged| lease < purged.number)) {
-            return Err(Outdated);
-        }
-        Ok(Cut::overlap(self.of(db, tags).filter_map(|purged| purged.cut_after(granted_at))))
+    /// Whether a lease was granted before a purge of one of the tags, as far as is known.
+    pub fn outdates(&self, db: Db, tags: Tags, lease: u64) -> bool {
+        self.with_floor(db, tags).any(|purged| lease < purged.number)
     }
 
-    /// For a write without a lease, which cannot be refused. A forgotten settle time may end at any moment.
-    pub fn cut_for(&self, db: Db, tags: Tags, now: Instant) -> Option<Cut> {
-        if !tags.is_empty() && now < self.floor.settled_at {
-            return Some(Cut { at: now + Millis(1), is_strict: true });
-        }
-        Cut::overlap(self.of(db, tags).filter_map(|purged| purged.cut_after(now)))
+    /// Where the life of a value with these tags is cut if it was read at `instant`. That may have passed.
+    pub fn cut_after(&self, db: Db, tags: Tags, instant: Instant) -> Option<Cut> {
+        let known = Cut::overlap(self.of(db, tags).filter_map(|purged| purged.cut_after(instant)));
+        let forgotten = tags.iter().filter_map(|tag| self.settling.cut_after(self.hash(db, tag), instant));
+        Cut::harshest(known.into_iter().chain(forgotten))
     }
 
     /// If a value with these tags that arrives now is to be purged, whether softly.
     pub fn catches(&self, db: Db, tags: Tags, now: Instant) -> Option<bool> {
-        let floor = Some(&self.floor).filter(|_| !tags.is_empty());
-        let recent = self.of(db, tags).chain(floor).filter(|purged| now < purged.at + IN_TRANSIT);
+        let recent = self.with_floor(db, tags).filter(|purged| now < purged.at + IN_TRANSIT);
         recent.map(|purged| purged.strict_until <= now).reduce(|one, other| one && other)
+    }
+
+    fn with_floor(&self, db: Db, tags: Tags) -> impl Iterator<Item = &Purged> {
+        self.of(db, tags).chain(Some(&self.floor).filter(|_| !tags.is_empty()))
     }
 
     fn of(&self, db: Db, tags: Tags) -> impl Iterator<Item = &Purged> {
@@ -115,7 +105,7 @@ impl PurgeLog {
         if oldest.settled_at <= now || self.by_tag.len() > MOST_SETTLING {
             (floor.number, floor.at) = (number, floor.at.max(oldest.at));
             floor.strict_until = floor.strict_until.max(oldest.strict_until);
-            floor.settled_at = floor.settled_at.max(oldest.settled_at);
+            self.settling.note(hash, oldest.settled_at, now);
             self.by_tag.remove(&hash);
             self.by_number.pop_first();
             self.forgotten += 1;

@@ -30,12 +30,16 @@ impl Cache {
     /// When `pass_time` next has work.
     #[inline]
     pub fn next_deadline(&self) -> Instant {
-        self.groups.next_deadline().min(self.settling.next_deadline())
+        self.groups
+            .next_deadline()
+            .min(self.settling.next_deadline())
+            .min(self.purges.settling.next_deadline())
     }
 
     pub fn pass_time(&mut self, takes_writes: bool, now: Instant) {
         self.groups.pass_time(takes_writes, now);
         self.settling.pass_time(now);
+        self.purges.settling.pass_time(now);
     }
 
     /// From now on no fill brings back what these tags stand for. The caller purges each key of the sweep.

@@ -3,7 +3,6 @@
 use super::{Cause, Changed, Request, Step};
 use crate::domain::cache::age::Age;
 use crate::domain::cache::groups::Ending;
-use crate::domain::cache::purge_log::Outdated;
 use crate::domain::cache::settling::Cut;
 use crate::domain::cache::tags::Tags;
 use crate::domain::time::{Instant, Millis};
@@ -49,23 +48,19 @@ impl<W: AsRef<Request>> Step<'_, W> {
         let (key, has_value, now) = (self.found.key, stored.value.is_some(), self.found.now);
         self.cache.groups.end(lease, key, Ending::Success, now);
         let Some(grant) = self.entry.open_lease(lease, self.found.generation) else { return false };
-        let takes_memory = has_value || !stored.tags.is_empty();
-        let cut = self
-            .cache
-            .purges
-            .judge(key.db, stored.tags, lease, grant.at)
-            .map(|cut| Cut::overlap(cut.into_iter().chain(grant.cut)));
-        match cut {
-            Ok(cut) if cut.is_none_or(|cut| now < cut.at) && !(takes_memory && self.found.memory_full) => {
-                self.entry.fill(lease, grant, has_value, stored.age, now);
-                self.replace(stored, cut, if has_value { Cause::Fill } else { Cause::Absent });
-                true
-            }
-            Ok(_) | Err(Outdated) => {
-                self.give_up(lease, Millis::ZERO);
-                false
-            }
+        let cut = Cut::overlap(
+            self.cache.purges.cut_after(key.db, stored.tags, grant.at).into_iter().chain(grant.cut),
+        );
+        let may_be_old =
+            self.cache.purges.outdates(key.db, stored.tags, lease) || cut.is_some_and(|cut| cut.at <= now);
+        let lacks_memory = self.found.memory_full && (has_value || !stored.tags.is_empty());
+        if may_be_old || lacks_memory {
+            self.give_up(lease, Millis::ZERO);
+            return false;
         }
+        self.entry.fill(lease, grant, has_value, stored.age, now);
+        self.replace(stored, cut, if has_value { Cause::Fill } else { Cause::Absent });
+        true
     }
 
     /// Says whether the lease counted, which only the newest does.
@@ -80,7 +75,7 @@ impl<W: AsRef<Request>> Step<'_, W> {
         let is_contested = self.cache.settling.cut_for(key, now).is_some();
         self.start_settling(Purge { is_soft: false, settle });
         let own = is_contested.then(|| self.cache.settling.cut_for(key, now)).flatten();
-        let cut = Cut::overlap(own.into_iter().chain(self.cache.purges.cut_for(key.db, stored.tags, now)));
+        let cut = Cut::overlap(own.into_iter().chain(self.cache.purges.cut_after(key.db, stored.tags, now)));
         self.entry.clear();
         self.entry.store(stored.value.is_some(), stored.age, now);
         self.replace(stored, cut, Cause::Set);

@@ -130,6 +130,28 @@ fn too_many_settle_times_only_end_other_values_early() {
 }
 
 #[test]
+fn so_do_too_many_settle_times_of_tags() {
+    let (mut node, tags) = (Node::new(), MOST_SETTLING as u32 + 50_000);
+    for tag in 0..tags {
+        node.purge_tags(&[&tag.to_be_bytes()], strict(60_000));
+        node.pass(u64::from(tag % 100 == 99));
+    }
+    let mut left = |tag: u32| {
+        let lease = node.read(tag).unwrap();
+        assert!(node.fill_tagged(tag, lease, &tag.to_be_bytes()));
+        node.left(tag).0
+    };
+    assert!((0..tags).step_by(997).all(|tag| left(tag) <= u64::from(57_000 + tag / 100)));
+    let spared = (tags..tags + 1_000).filter(|tag| left(*tag) == LONG).count();
+    assert!((900..1_000).contains(&spared), "{spared}");
+    let slow = [1, 2].map(|key| node.ask(key, &lasting(LONG), Reading::Plain).unwrap());
+    for (key, lease, ms) in [(1, slow[0], 57_000), (2, slow[1], 10_000)] {
+        node.pass(ms);
+        assert!(!node.fill_tagged(key, lease, &0_u32.to_be_bytes()), "after the forgotten time");
+    }
+}
+
+#[test]
 fn the_record_of_purges_holds_100_000_tags_and_then_errs_toward_refusing() {
     let mut node = Node::new();
     let leases = [1, 2, 3, 4].map(|key| node.read(key).unwrap());
