@@ -128,7 +128,8 @@ fn a_million_one_off_groups_leave_nothing_behind() {
 fn what_is_remembered_is_bounded_by_forgetting_the_oldest_and_never_a_running_load() {
     let rule = Some(BreakerRule { failures: 1, pause: Millis(60_000) });
     let tenant = |key: u32| named(&key.to_be_bytes(), 1, rule);
-    let floods: [&dyn Fn(&mut Node, u32); 4] = [
+    type Flood<'a> = &'a dyn Fn(&mut Node, u32);
+    let floods: [Flood; 4] = [
         &|node, key| _ = node.read_in(&tenant(key), key).map(|lease| node.fail(key, lease, 1)),
         &|node, key| _ = node.read_in(&Request { lease: Millis(1), ..tenant(key) }, key),
         &|node, key| _ = node.read_in(&Request { lease: Millis(1), ..named(b"one", 1_000, None) }, key),
