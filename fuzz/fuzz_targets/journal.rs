@@ -111,7 +111,7 @@ fn use_entry(packed: &mut Packed, call: &Use) {
         0 => _ = step.read(&request, Reading::Due),
         1 => _ = step.read(&request, Reading::Plain),
         2 => _ = step.fill(lease, stored),
-        3 => _ = step.set(stored, Millis(call.number % 60_000)),
+        3 => step.set(stored, Millis(call.number % 60_000)),
         4 => _ = step.fail(lease, Failure { backoff: call.duration(), is_key_only: false }),
         _ => _ = step.purge(Purge { is_soft: call.action > 127, settle: Millis::ZERO }, Cause::Purge),
     }

@@ -2,9 +2,9 @@
 
 use super::READERS;
 use super::answer::text;
+use super::state::with_cache;
 use crate::commands::filter;
 use crate::domain::cache::{Answer, Packed};
-use crate::domain::time::Millis;
 use crate::host::{Access, Args, Bulk, Command, Ctx, Held, Nil, Param, Result};
 
 pub const INFO: Command = Command {
@@ -51,8 +51,7 @@ fn info(ctx: &Ctx, mut args: Args) -> Result {
         Held::Value(packed) => {
             let entry = packed.entry();
             let (fresh, stale) = entry.life.time_left(now);
-            let lease =
-                entry.running_lease(ctx.db_generation(), now).map_or(Millis::ZERO, |lease| lease.until - now);
+            let lease = with_cache(ctx, |cache| cache.lease_left(&entry, ctx.db_generation(), now));
             ctx.reply_fields(&[
                 ("kind", &"entry"),
                 ("status", &text(Answer::of(entry.life.view(now)).status).to_str().ok()),

@@ -1,5 +1,6 @@
 //! What one node keeps for the cache beside its keyspace. None of it is stored or replicated.
 
+use super::entry::Entry;
 use super::groups::Groups;
 use super::packed::Packed;
 use super::purge_log::PurgeLog;
@@ -40,6 +41,14 @@ impl Cache {
         self.groups.pass_time(takes_writes, now);
         self.settling.pass_time(now);
         self.purges.settling.pass_time(now);
+    }
+
+    /// What is left of the entry's running lease.
+    pub fn lease_left(&self, entry: &Entry, generation: u64, now: Instant) -> Millis {
+        let until = entry.running_lease(generation, now).and_then(|grant| {
+            if grant.is_kept_alive { self.groups.kept_until(grant.lease(), now) } else { Some(grant.until) }
+        });
+        until.map_or(Millis::ZERO, |until| until - now)
     }
 
     /// From now on no fill brings back what these tags stand for. The caller purges each key of the sweep.

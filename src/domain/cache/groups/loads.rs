@@ -97,9 +97,10 @@ impl Load {
 }
 
 impl Groups {
-    /// For a kept-alive lease, whose end only this knows.
-    pub fn is_running(&self, lease: u64) -> bool {
-        self.loads.by_lease.contains_key(&lease)
+    /// When a kept-alive lease ends if nothing more is heard of its connection. `None` once it has run out.
+    pub fn kept_until(&self, lease: u64, now: Instant) -> Option<Instant> {
+        let Keeper { connection, length, cap } = self.loads.by_lease.get(&lease)?.keeper.as_ref()?;
+        Some(if connection.is_open() { *cap } else { (connection.last_seen(now) + *length).min(*cap) })
     }
 
     /// Takes note of a lease that has been granted.

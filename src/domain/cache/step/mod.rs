@@ -155,7 +155,7 @@ impl<'a, W: AsRef<Request>> Step<'a, W> {
         let now = self.found.now;
         if let Some(grant) = self.entry.running_lease(self.found.generation, now)
             && grant.is_kept_alive
-            && !self.cache.groups.is_running(grant.lease())
+            && self.cache.groups.kept_until(grant.lease(), now).is_none()
         {
             self.change(Cause::Lapse, |entry| entry.extra.leases.run_out(now));
         }

@@ -18,8 +18,11 @@ fn the_lease_and_its_place_last_until_a_lease_after_the_connection_closes() {
     node.stall(5_000);
     assert!(waits(node.read(1)));
     node.pass(1_017);
+    let left = |node: &Node| node.cache.lease_left(&node.entry(1), node.generation, node.now).0;
+    assert_eq!(left(&node), 600_000 - 11_050);
     connection.close(node.now);
     node.pass(99);
+    assert_eq!(left(&node), 1);
     assert_eq!(node.woken(), []);
     node.pass(1);
     assert!(matches!(node.woken()[..], [(1, Ok(_)), (2, Ok(_))]), "and the breaker learns nothing");
