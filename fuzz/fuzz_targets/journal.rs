@@ -99,6 +99,7 @@ fn use_entry(packed: &mut Packed, call: &Use) {
         expiry,
         frequency: Some(call.action),
         memory_full: false,
+        is_cluster: false,
         generation: 1,
         now: NOW,
     };

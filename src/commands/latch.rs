@@ -151,7 +151,7 @@ fn wait(ctx: &Ctx, mut args: Args) -> Result {
 
 fn recheck(ctx: &Ctx, name: &Str) {
     if !ctx.may_read(name) {
-        return WATCHERS.try_again(ctx, name);
+        return WATCHERS.try_again(ctx, name, false);
     }
     let key = ctx.read(name);
     let (is_open, expiry) = (key.get::<Latch>().ok().flatten().map(|latch| latch.left() == 0), key.expiry());

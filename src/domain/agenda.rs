@@ -27,6 +27,10 @@ impl<T: Ord> Agenda<T> {
         self.0.first().map_or(Instant::NEVER, |(at, _)| *at)
     }
 
+    pub fn due(&self, now: Instant) -> impl Iterator<Item = &T> {
+        self.0.iter().take_while(move |(at, _)| *at <= now).map(|(_, item)| item)
+    }
+
     pub fn take_first(&mut self) -> Option<(Instant, T)> {
         self.0.pop_first()
     }

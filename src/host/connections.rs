@@ -35,7 +35,7 @@ impl Ctx {
             let id = api!(RedisModule_GetClientId)(self.raw);
             (id, api!(RedisModule_GetClientInfoById)(std::ptr::null_mut(), id) == API_OK)
         };
-        // Valkey runs a script under its caller's id.
+        // On Valkey a script's client can carry the id of a connection.
         (is_connected && !self.is_in_script()).then_some(id)
     }
 }
@@ -49,18 +49,17 @@ pub(super) fn closed(ctx: &Ctx, id: u64) {
     }
 }
 
-/// For a new generation. A holder whose connection stayed open would go on believing that it is kept alive.
-pub(super) fn disown_holds(ctx: &Ctx) {
-    WATCHED.with(ctx, |watched| {
-        watched.retain(|&(id, keeps), presence| {
-            if keeps == Keeps::Holds {
-                presence.disown();
-            }
-            if keeps == Keeps::Holds && presence.is_relied_on() {
-                // SAFETY: the context is live. The server closes the connection later, not within this call.
-                unsafe { api!(RedisModule_DeauthenticateAndCloseClient)(ctx.raw, id) };
-            }
-            keeps == Keeps::Leases
-        });
-    });
+/// For a new generation. Leases are void then, and their FILLs may go to another node, so they start to run out. A
+/// holder whose connection stayed open would go on believing that it is kept alive.
+pub(super) fn end_keep_alives(ctx: &Ctx) {
+    for ((id, keeps), presence) in WATCHED.with(ctx, std::mem::take) {
+        match keeps {
+            Keeps::Leases => presence.close(ctx.now()),
+            Keeps::Holds => presence.disown(),
+        }
+        if keeps == Keeps::Holds && presence.is_relied_on() {
+            // SAFETY: the context is live. The server closes the connection later, if it still exists.
+            unsafe { api!(RedisModule_DeauthenticateAndCloseClient)(ctx.raw, id) };
+        }
+    }
 }

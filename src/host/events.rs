@@ -158,7 +158,7 @@ fn new_generation(ctx: &Ctx) {
             of_swapped: BTreeMap::new(),
         };
     });
-    connections::disown_holds(ctx);
+    connections::end_keep_alives(ctx);
     announce(ctx, Event::NewGeneration);
 }
 

@@ -126,10 +126,12 @@ impl<R: 'static> WaitingRoom<R> {
         }
     }
 
-    /// For `recheck` when the key is out of bounds for now: has it tried again while anybody waits.
-    pub fn try_again(&'static self, ctx: &Ctx, name: &Str) {
+    /// For `recheck` when the key is out of bounds for now: has it tried again while anybody waits, or if its step
+    /// `is_needed` for another reason.
+    pub fn try_again(&'static self, ctx: &Ctx, name: &Str, is_needed: bool) {
         self.with_line(ctx, name, |line| {
-            line.recheck_at = if line.queue.is_empty() { Instant::NEVER } else { ctx.now() + RETRY };
+            line.recheck_at =
+                if is_needed || !line.queue.is_empty() { ctx.now() + RETRY } else { Instant::NEVER };
         });
     }
 

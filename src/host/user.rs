@@ -20,18 +20,20 @@ pub struct Rights<'a> {
 
 impl Ctx {
     pub fn user(&self) -> User {
+        // A script's client has no connection, and on Valkey it can carry the id of a stranger's.
         // SAFETY: the context is a command's, and each string is ours or null. The second way would crash for a
         // caller without a user, so that is ruled out first.
         User(unsafe {
-            let id = api!(RedisModule_GetClientId)(self.raw);
-            OwnedStr::adopt(api!(RedisModule_GetClientUserNameById)(self.raw, id)).or_else(|| {
+            let by_id =
+                || api!(RedisModule_GetClientUserNameById)(self.raw, api!(RedisModule_GetClientId)(self.raw));
+            let current = || {
                 self.has_user().then(|| OwnedStr::adopt(api!(RedisModule_GetCurrentUserName)(self.raw)))?
-            })
+            };
+            self.can_block().then(|| OwnedStr::adopt(by_id())).flatten().or_else(current)
         })
     }
 
-    /// For a script, which has no connection to ask about. The server looks for the user to run a command as
-    /// before it looks for the command.
+    /// The server looks for the user to run a command as before it looks for the command.
     #[cold]
     fn has_user(&self) -> bool {
         let reply = self.call(c"", c"vCE", &[]);

@@ -186,5 +186,5 @@ fn units_in_use_carry_over_to_a_new_rule_also_on_a_replica_that_takes_over() {
     assert_eq!(take(client, &format!("k 10 {DAY} COST 4")), [1, 6, 0]);
     assert_eq!(take(client, &format!("k 24 {DAY} BURST 2")), [0, 0, 60]);
     replica.promote(&server);
-    assert_eq!(take(&mut replica.client(), &format!("k 10 {DAY}")), [1, 7, 0]);
+    assert_eq!(take(&mut replica.client(), &format!("k 10 {DAY}")), [1, 5, 0]);
 }

@@ -6,8 +6,9 @@ use super::READERS;
 use super::groups::group_lines;
 use super::sweeps::Sweeps;
 use crate::domain::cache::{Cache, HotKeys, Membership, Woken};
+use crate::domain::key::KeyId;
 use crate::domain::time::Instant;
-use crate::host::{Alarm, Ctx, Event, Global, Info};
+use crate::host::{Alarm, Ctx, Event, Global, Info, OwnedStr};
 
 pub struct State {
     cache: Option<Cache>,
@@ -46,12 +47,26 @@ pub fn with_cache<T>(ctx: &Ctx, access: impl FnOnce(&mut Cache) -> T) -> T {
 }
 
 fn pass_time(ctx: &Ctx) {
-    let (takes_writes, freed) = (ctx.takes_writes(), take_freed());
+    let (takes_writes, moved, freed) = (ctx.takes_writes(), loads_of_moved_keys(ctx), take_freed());
     with_cache(ctx, |cache| {
-        cache.pass_time(takes_writes, ctx.now());
+        cache.pass_time(takes_writes, &moved, ctx.now());
         freed.iter().for_each(|membership| cache.index.release(membership));
     });
     look_for_freed(ctx);
+}
+
+/// A key of a slot that is still being imported is here, though a timer is not allowed to reach it.
+fn loads_of_moved_keys(ctx: &Ctx) -> Vec<u64> {
+    let due = if ctx.is_cluster() {
+        with_cache(ctx, |cache| cache.groups.due_loads(ctx.now()))
+    } else {
+        Vec::new()
+    };
+    let has_moved = |key: &KeyId| {
+        let name = OwnedStr::new(&key.name);
+        ctx.select(key.db) && !ctx.may_read(&name) && !ctx.read(&name).exists()
+    };
+    due.into_iter().filter_map(|(lease, key)| has_moved(&key).then_some(lease)).collect()
 }
 
 fn take_freed() -> Vec<Membership> {

@@ -55,8 +55,16 @@ fn run<T, R>(
     let (id, memory_full, now) = (ctx.key_id(call.name), ctx.memory_full(), ctx.now());
     let mut key = ctx.write(call.name);
     let (exists, expiry, frequency) = (key.exists(), key.expiry(), key.frequency());
-    let found =
-        Found { key: &id, exists, expiry, frequency, memory_full, generation: ctx.db_generation(), now };
+    let found = Found {
+        key: &id,
+        exists,
+        expiry,
+        frequency,
+        memory_full,
+        is_cluster: ctx.is_cluster(),
+        generation: ctx.db_generation(),
+        now,
+    };
     let mut created = None;
     let (result, outcome, value) = key.edit(|held| {
         let packed = match held {
@@ -78,7 +86,9 @@ fn run<T, R>(
             outcome.answers.iter().any(|(_, answer)| answer.has_value()).then(|| Rc::from(packed.value()));
         (conclude(result, packed.value()), outcome, value)
     })?;
-    let Outcome { write, frequency, answers, .. } = outcome;
+    // An entry that replaces a plain string is a new key to the server.
+    let frequency = outcome.frequency.or(frequency.filter(|_| created.is_some()));
+    let Outcome { write, answers, .. } = outcome;
     match write {
         Some(write) => commit(key, write, created, frequency, call.value),
         None => drop(key),
@@ -122,16 +132,17 @@ fn event(cause: Cause) -> &'static CStr {
 }
 
 fn recheck(ctx: &Ctx, name: &Str) {
-    if ctx.may_write(name) {
+    let may_write = ctx.may_write(name);
+    if may_write {
         match take_step(ctx, name, |_| ()) {
             Ok(()) => return,
             Err(error) => READERS.answer_all(ctx, name, error),
         }
-    } else if READERS.waiters(ctx, name) > 0 && ctx.may_read(name) {
-        // No key can be written, so this one holds up nobody, and keeps its turn.
-        return READERS.try_again(ctx, name);
     }
-    // The key has no readers, or its slot has left.
-    with_cache(ctx, |cache| cache.groups.set_parked(&ctx.key_id(name), None, ctx.now()));
-    READERS.try_again(ctx, name);
+    // While no key can be written, this one holds up nobody and keeps its turn. Its step is only put off.
+    let is_put_off = !may_write && ctx.is_primary() && ctx.may_read(name);
+    if !is_put_off || READERS.waiters(ctx, name) == 0 {
+        with_cache(ctx, |cache| cache.groups.set_parked(&ctx.key_id(name), None, ctx.now()));
+    }
+    READERS.try_again(ctx, name, is_put_off);
 }

@@ -19,9 +19,6 @@ pub static SEEKERS: WaitingRoom<Ask> = WaitingRoom::new(recheck);
 /// How often waiters look at a `SET NX` lock, whose removal the server does not report.
 const STRING_POLL: Millis = Millis(20);
 
-/// How often a lock that needs a timer is tried again while it cannot be written.
-const RETRY: Millis = Millis(100);
-
 impl Value for Lock {
     #[inline]
     fn data_type() -> &'static DataType {
@@ -139,10 +136,15 @@ fn recheck(ctx: &Ctx, name: &Str) {
     if ctx.may_write(name) {
         return pass_time(ctx, name);
     }
-    SEEKERS.try_again(ctx, name);
+    let facts = |lock: &Lock| (lock.was_moved && lock.awaits_takeover(), due(ctx, lock));
+    let (has_just_arrived, due) = ctx.read(name).get::<Lock>().ok().flatten().map(facts).unwrap_or_default();
+    // Its slot is still being imported. A restart or a failover meanwhile must find it kept from elsewhere.
+    if has_just_arrived && ctx.takes_writes() {
+        return pass_time(ctx, name);
+    }
     // A replica keeps its timers too, for the day that it is promoted.
-    let due = ctx.read(name).get::<Lock>().ok().flatten().and_then(|lock| due(ctx, lock));
-    if let Some(due) = due {
-        SEEKERS.recheck_by(ctx, &ctx.key_id(name), due.max(ctx.now() + RETRY));
+    SEEKERS.try_again(ctx, name, due.is_some_and(|due| due <= ctx.now()));
+    if let Some(due) = due.filter(|due| ctx.now() < *due) {
+        SEEKERS.recheck_by(ctx, &ctx.key_id(name), due);
     }
 }

@@ -37,8 +37,8 @@ impl Cache {
             .min(self.purges.settling.next_deadline())
     }
 
-    pub fn pass_time(&mut self, takes_writes: bool, now: Instant) {
-        self.groups.pass_time(takes_writes, now);
+    pub fn pass_time(&mut self, takes_writes: bool, moved: &[u64], now: Instant) {
+        self.groups.pass_time(takes_writes, moved, now);
         self.settling.pass_time(now);
         self.purges.settling.pass_time(now);
     }

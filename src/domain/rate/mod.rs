@@ -52,6 +52,9 @@ pub struct Limiter {
     /// Zero if the rule is not known.
     period: Millis,
     burst: u64,
+    /// The units in use that a smaller burst had no room for, as the time they take to come back. They count only
+    /// under the next rule, or callers who took turns with two rules would have them forgiven again and again.
+    beyond_ns: u64,
 }
 
 impl Limiter {
@@ -62,17 +65,21 @@ impl Limiter {
         let unit = u128::from(rule.period.0 * NS_PER_MS);
         let capacity = unit * u128::from(rule.burst);
         let mut debt = self.debt(now_ns);
-        if debt > 0 && (self.limit, self.period, self.burst) != (rule.limit, rule.period, rule.burst) {
+        let is_new_rule = (self.limit, self.period, self.burst) != (rule.limit, rule.period, rule.burst);
+        if debt > 0 && is_new_rule {
             // Also for a refusal, whose time to retry rests on the new rate.
-            debt = self.carried_over(debt, rule).min(capacity);
+            let carried = self.carried_over(debt + u128::from(self.beyond_ns) * u128::from(self.limit), rule);
+            debt = carried.min(capacity);
+            self.beyond_ns = (carried - debt).div_ceil(limit).try_into().unwrap_or(u64::MAX);
             self.owe(debt, rule, now_ns);
         }
         let lacking = (debt + unit * u128::from(cost.max(1))).saturating_sub(capacity);
         let units_left = |debt: u128| (capacity.saturating_sub(debt) / unit) as u64;
 
         if lacking == 0 && now_ns >= self.banned_until_ns {
-            let debt = debt + unit * u128::from(cost);
+            let (was_whole, debt) = (debt == 0, debt + unit * u128::from(cost));
             if cost > 0 {
+                self.beyond_ns = if was_whole { 0 } else { self.beyond_ns };
                 self.owe(debt, rule, now_ns);
             }
             return Verdict { allowed: true, remaining: units_left(debt), retry_after: Millis::ZERO };

@@ -169,7 +169,29 @@ fn the_units_in_use_carry_over_to_a_new_rule_and_come_back_at_its_rate() {
         [0, 999, 1_000].map(|ms| limiter.take(&tighter, 1, at(ms))),
         [refused(0, 1_000), refused(0, 1), allowed(0)]
     );
-    assert_eq!(limiter.take(&rule(10, DAY_MS, 10), 8, at(1_500)), allowed(0), "one and a half were in use");
+    assert_eq!(
+        limiter.take(&rule(10, DAY_MS, 10), 6, at(1_500)),
+        allowed(0),
+        "one and a half, and two from before"
+    );
+}
+
+#[test]
+fn callers_who_take_turns_with_two_rules_get_about_what_the_larger_allows() {
+    for smaller in [rule(50, 100_000, 50), rule(100, 100_000, 99), rule(1, 1_000, 1)] {
+        let (mut limiter, rules) = (Limiter::default(), [rule(100, 100_000, 100), smaller]);
+        let allowed =
+            (0..100_000).filter(|ms| limiter.take(&rules[*ms as usize % 2], 1, at(*ms)).allowed).count();
+        assert!((170..=200).contains(&allowed), "{smaller:?}: {allowed}");
+    }
+}
+
+#[test]
+fn what_a_smaller_burst_had_no_room_for_is_forgotten_once_the_bucket_is_whole() {
+    let (mut limiter, larger, smaller) = (Limiter::default(), rule(10, DAY_MS, 10), rule(1, 1_000, 1));
+    limiter.take(&larger, 10, at(0));
+    assert_eq!([0, 1_000].map(|ms| limiter.take(&smaller, 1, at(ms))), [refused(0, 1_000), allowed(0)]);
+    assert_eq!(limiter.take(&larger, 1, at(1_000)), allowed(8));
 }
 
 #[test]

@@ -78,3 +78,24 @@ fn it_is_an_error_from_a_script_and_a_demotion_leaves_its_connection_open() {
     server.catch_up_with(&successor);
     assert_eq!(client.call("ECHO open"), "open");
 }
+
+#[test]
+fn the_miss_of_a_loader_that_dies_in_a_write_pause_does_not_stay_either() {
+    let server = Server::durable();
+    let (mut loader, mut client) = (server.client(), server.client());
+    loader.read("k LEASE 20 KEEPALIVE 600000").lease();
+    client.ok("CLIENT PAUSE 600000 WRITE");
+    drop(loader);
+    client.outlast(150);
+    client.ok("CLIENT UNPAUSE");
+    wait_until("the key's TTL is cut", || (1..=30_000).contains(&ttl(&mut client, "k")));
+}
+
+#[test]
+fn a_change_of_primary_frees_its_place() {
+    let server = Server::start();
+    let (replica, mut loader) = (server.replica(&[]), server.client());
+    loader.read(KEPT).lease();
+    loader.pipeline([format!("REPLICAOF 127.0.0.1 {}", replica.port), "REPLICAOF NO ONE".into()]);
+    assert_eq!(loader.read("other MAXWAIT 600000 GROUP db 1 BREAKER 1 600000").status, "load");
+}

@@ -71,6 +71,10 @@ fn a_filled_value_has_the_frequency_that_its_reads_earned() {
     let refresh = lease(client, "k REFRESH");
     fill(client, "k", refresh, "row");
     assert!((before..before + 4).contains(&frequency(client)), "a refresh keeps it");
+    client.pipeline(["DEL k", "SET k plain"].into_iter().chain(["GET k"; 1_000]));
+    let refresh = lease(client, "k REFRESH");
+    fill(client, "k", refresh, "row");
+    assert!(frequency(client) > 12, "and so does a plain string that becomes an entry");
 }
 
 #[test]

@@ -139,3 +139,35 @@ fn waiters_are_turned_away_when_their_node_loses_its_last_slot() {
     scene.assert_moved_to(&cluster.nodes[slot.to]);
     scene.assert_stood_down(&cluster.nodes[slot.from]);
 }
+
+#[test]
+fn the_loads_of_a_slot_that_has_left_neither_keep_their_places_nor_open_the_breaker() {
+    let cluster = Cluster::start();
+    let (slot, group) = (cluster.next_move("{a}"), "GROUP db 2 BREAKER 1 600000");
+    let mut loader = cluster.client(slot.from);
+    loader.read(&format!("{{a}}kept LEASE 50 KEEPALIVE 600000 {group}")).lease();
+    cluster.open_slot(slot);
+    loader.read(&format!("{{d}}first LEASE 600000 {group}")).lease();
+    cluster.migrate_keys(slot);
+    cluster.close_slot(slot);
+    assert_eq!(loader.read(&format!("{{d}}next MAXWAIT 600000 {group}")).status, "load");
+}
+
+#[test]
+fn a_kept_alive_hold_outlasts_a_restart_of_the_node_that_is_importing_it() {
+    let mut cluster = Cluster::with(&[], &["appendonly yes", "appendfsync always"]);
+    let slot = cluster.next_move("{a}");
+    let mut keeper = cluster.client(slot.from);
+    keeper.ok("LOCK.ACQUIRE {a}l a 50 KEEPALIVE 600000");
+    cluster.open_slot(slot);
+    cluster.migrate_keys(slot);
+    let mut target = cluster.client(slot.to);
+    wait_until("the hold is taken over", || {
+        asking(&mut target, "LOCK.INFO {a}l").field("holders").items()[0].field("ttl-ms").int() > 50
+    });
+    cluster.nodes[slot.to].restart();
+    cluster.close_slot(slot);
+    let mut target = cluster.client(slot.to);
+    target.outlast(300);
+    assert_eq!(target.call("LOCK.ACQUIRE {a}l b 1"), Reply::Nil);
+}

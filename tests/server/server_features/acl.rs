@@ -76,6 +76,8 @@ fn a_forbidden_filter_is_refused_on_a_hit_and_from_a_script() {
     let mut user = user_with(&server, "+@all ~row %R~ids");
     let script = "return redis.pcall('CACHE.GETOREXPIRE', KEYS[1], 'FILTER', ARGV[1], 'item')";
     user.ok("CACHE.SET row value 600000");
+    // Valkey leaves the id of a waiter whose time is up on a client that it then uses for scripts.
+    server.client().pipeline(["CACHE.GETOREXPIRE other LEASE 600000", "CACHE.GETOREXPIRE other MAXWAIT 1"]);
     assert!(user.call("CACHE.GETOREXPIRE row FILTER secret item").error().starts_with("NOPERM"));
     assert!(user.call(["EVAL", script, "1", "row", "secret"]).error().starts_with("NOPERM"));
     assert_eq!(user.call(["EVAL", script, "1", "row", "ids"]).items()[0], "hit");

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Claim, Claimant, GroupId, Groups, Woken};
+use super::{Claim, Claimant, GroupId, Groups, MOST_DONE_AT_ONCE, Woken};
 use crate::domain::agenda::Agenda;
 use crate::domain::cache::step::Request;
 use crate::domain::key::{Db, KeyId};
@@ -147,25 +147,36 @@ impl Groups {
         let (id, exists) = (self.id_of(name), self.groups.contains_key(&self.id_of(name)));
         self.close_breaker(id);
         for lease in self.loads.of_group(id) {
-            let Some(mut load) = self.finish(lease, Ending::Undecided, now) else { continue };
-            self.woken.push(Woken::Readers(load.key()));
-            if load.keeper.is_some() {
-                load.place = None;
-                self.loads.due.add(load.due, lease);
-                self.loads.by_lease.insert(lease, load);
-            }
+            let Some(load) = self.loads.by_lease.get_mut(&lease) else { continue };
+            let (key, granted_at, place) = (load.key(), load.granted_at, load.place.take());
+            place
+                .into_iter()
+                .for_each(|place| self.leave(place, lease, &key, Ending::Undecided, now - granted_at, now));
+            self.woken.push(Woken::Readers(key));
         }
         exists
     }
 
-    /// Lets the first lease that is due run out, unless its connection keeps it alive.
-    pub(super) fn look_at_due_load(&mut self, now: Instant) {
+    /// The leases that `pass_time` will look at, with their keys.
+    pub fn due_loads(&self, now: Instant) -> Vec<(u64, KeyId)> {
+        self.loads
+            .due
+            .due(now)
+            .take(MOST_DONE_AT_ONCE)
+            .map(|lease| (*lease, self.loads.by_lease[lease].key()))
+            .collect()
+    }
+
+    /// Lets the first lease that is due run out, unless its connection keeps it alive. The FILL of a key that has
+    /// moved goes to another node, so nothing is gained by waiting for it.
+    pub(super) fn look_at_due_load(&mut self, moved: &[u64], now: Instant) {
         let Some((at, lease)) = self.loads.due.take_due(now) else { return };
         let Some(load) = self.loads.by_lease.get_mut(&lease) else { return };
-        let mut is_excused = self.uptime.excuses(at);
+        let has_moved = moved.contains(&lease);
+        let mut is_excused = has_moved || self.uptime.excuses(load.granted_at, at);
         if let Some(Keeper { connection, length, cap }) = &load.keeper {
             load.due = (connection.last_seen(now) + *length).min(*cap);
-            if now < load.due {
+            if now < load.due && !has_moved {
                 return self.loads.due.add(load.due, lease);
             }
             is_excused |= !connection.is_open();
@@ -210,8 +221,15 @@ impl Groups {
     fn finish(&mut self, lease: u64, ending: Ending, now: Instant) -> Option<Box<Load>> {
         let load = self.loads.by_lease.remove(&lease)?;
         self.loads.due.cancel(load.due, lease);
-        let Some(place) = load.place else { return Some(load) };
-        let key = self.claimant_of(&load.key());
+        if let Some(place) = load.place {
+            self.leave(place, lease, &load.key(), ending, now - load.granted_at, now);
+        }
+        Some(load)
+    }
+
+    /// The place is free once its last lease has left it.
+    fn leave(&mut self, place: Place, lease: u64, key: &KeyId, ending: Ending, took: Millis, now: Instant) {
+        let key = self.claimant_of(key);
         self.loads.placed.remove(&(place.group, key, lease));
         let (had_failed, is_last) = self.leave_batch(place, ending);
         match ending {
@@ -221,7 +239,7 @@ impl Groups {
         }
         if is_last && let Some(group) = self.groups.get_mut(&place.group) {
             if ending != Ending::Undecided {
-                group.pace.learn(now - load.granted_at);
+                group.pace.learn(took);
             }
             if let Some(breaker) = &mut group.breaker
                 && place.is_probe
@@ -236,7 +254,6 @@ impl Groups {
             self.forget_if_trifling(place.group);
         }
         self.keep_within_bound(now);
-        Some(load)
     }
 
     /// Says whether another lease of the place had failed, and whether this was its last.

@@ -138,17 +138,31 @@ impl Groups {
         self.loads.next_deadline().min(self.turns.next_deadline()).min(self.remembered.next_deadline())
     }
 
-    /// Ends the leases and turns whose time is up, and forgets what is no longer needed.
+    /// For the timer: ends the leases and turns whose time is up, and forgets what is no longer needed. Of
+    /// `due_loads`, those in `moved` are of keys that this node no longer has.
+    pub fn pass_time(&mut self, takes_writes: bool, moved: &[u64], now: Instant) {
+        self.uptime.look_for_stall(self.remembered.busy_groups > 0, now);
+        self.uptime.check(takes_writes, now);
+        self.do_what_is_due(Some(moved), now);
+    }
+
+    /// For a step, which must not wait for the timer. But in a cluster only that can ask where a key is.
     #[inline]
-    pub fn pass_time(&mut self, takes_writes: bool, now: Instant) {
-        self.uptime.note(takes_writes, self.remembered.busy_groups > 0, now);
+    pub(super) fn catch_up(&mut self, is_cluster: bool, now: Instant) {
+        self.uptime.look_for_stall(self.remembered.busy_groups > 0, now);
+        if self.next_due() <= now {
+            self.do_what_is_due((!is_cluster).then_some(&[]), now);
+        }
+    }
+
+    fn do_what_is_due(&mut self, moved: Option<&[u64]>, now: Instant) {
         for _ in 0..MOST_DONE_AT_ONCE {
+            moved.into_iter().for_each(|moved| self.look_at_due_load(moved, now));
+            self.turns.pass_time(now);
+            self.forget_due(now);
             if now < self.next_due() {
                 break;
             }
-            self.look_at_due_load(now);
-            self.turns.pass_time(now);
-            self.forget_due(now);
         }
     }
 

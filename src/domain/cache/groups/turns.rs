@@ -141,7 +141,7 @@ impl Turns {
             Some(Reader::DueBy(due)) => *due,
             Some(Reader::OverdueSince(_)) | None => Instant::PAST,
         };
-        self.put(id, Some(claim.ask.max_loads), Reader::DueBy(due.max(now + pause + PATIENCE)));
+        self.put(id, claim.ask.max_loads, Reader::DueBy(due.max(now + pause + PATIENCE)));
         pause
     }
 
@@ -153,11 +153,11 @@ impl Turns {
             return;
         }
         // A reader whose time was up will ask again.
-        if let Some((id, _)) = parked {
-            self.put(id, None, Reader::DueBy(now + NEAR_PAUSE + PATIENCE));
+        if let Some((id, max_loads)) = parked {
+            self.put(id, max_loads, Reader::DueBy(now + NEAR_PAUSE + PATIENCE));
         }
         if let Some((id, max_loads)) = wanted {
-            self.put(id, Some(max_loads), Reader::Parked(Box::new(key.clone())));
+            self.put(id, max_loads, Reader::Parked(Box::new(key.clone())));
         }
     }
 
@@ -200,7 +200,7 @@ impl Turns {
     /// Does a little of what is due.
     pub fn pass_time(&mut self, now: Instant) {
         if let Some((at, id)) = self.due.take_due(now) {
-            self.put(id, None, Reader::OverdueSince(at));
+            self.put(id, self.turns[&id].max_loads, Reader::OverdueSince(at));
         }
         if let Some((_, group)) = self.kept.take_due(now) {
             self.wake_first(group);
@@ -231,32 +231,26 @@ impl Turns {
         self.turns.range((claimant, GroupId(0))..=(claimant, GroupId(u64::MAX)))
     }
 
-    /// Makes or changes a turn. A new one needs `max_loads`.
-    fn put(&mut self, id: TurnId, max_loads: Option<usize>, reader: Reader) {
+    /// Makes a turn, or changes it and keeps its ticket.
+    fn put(&mut self, id: TurnId, max_loads: usize, reader: Reader) {
         let old = self.take(id);
-        let ticket = old.as_ref().map(|old| old.ticket).unwrap_or_else(|| {
-            self.last_ticket += 1;
-            Ticket(self.last_ticket)
-        });
-        let old_max_loads = old.map(|old| old.max_loads);
-        let max_loads = max_loads.or(old_max_loads).unwrap_or(1);
+        self.last_ticket += 1;
+        let ticket = old.as_ref().map_or(Ticket(self.last_ticket), |old| old.ticket);
         match reader {
             Reader::Parked(_) => {}
             Reader::DueBy(at) => self.due.add(at, id),
             Reader::OverdueSince(at) => self.overdue.add(at, id),
         }
-        let (is_queued, is_parked) =
-            (!matches!(reader, Reader::OverdueSince(_)), matches!(reader, Reader::Parked(_)));
         self.turns.insert(id, Turn { ticket, max_loads, reader });
-        self.list(id, ticket, is_queued, is_parked);
-        if old_max_loads.is_some_and(|old| old < max_loads) {
+        self.update_queue(id, ticket);
+        if old.is_some_and(|old| old.max_loads < max_loads) {
             self.wake_first(id.1);
         }
     }
 
     fn remove(&mut self, id: TurnId) {
         if let Some(turn) = self.take(id) {
-            self.list(id, turn.ticket, false, false);
+            self.update_queue(id, turn.ticket);
         }
     }
 
@@ -268,11 +262,17 @@ impl Turns {
         })
     }
 
-    fn list(&mut self, (claimant, group): TurnId, ticket: Ticket, is_queued: bool, is_parked: bool) {
+    /// Makes the group's queue agree with the turn, which may be gone.
+    fn update_queue(&mut self, (claimant, group): TurnId, ticket: Ticket) {
+        let reader = self.turns.get(&(claimant, group)).map(|turn| &turn.reader);
         let queue = self.queues.entry(group).or_default();
         let before = (queue.all.len(), queue.parked.len());
-        set_listed(&mut queue.all, (ticket, claimant), is_queued);
-        set_listed(&mut queue.parked, (ticket, claimant), is_parked);
+        set_listed(
+            &mut queue.all,
+            (ticket, claimant),
+            matches!(reader, Some(Reader::Parked(_) | Reader::DueBy(_))),
+        );
+        set_listed(&mut queue.parked, (ticket, claimant), matches!(reader, Some(Reader::Parked(_))));
         if queue.all.is_empty() {
             self.queues.remove(&group);
         } else if queue.all.len() < before.0 || queue.parked.len() < before.1 {

@@ -13,24 +13,35 @@ const AFTERMATH: Millis = Millis(250);
 
 #[derive(Debug, Default)]
 pub struct Uptime {
-    last_seen: Instant,
+    last_check: Instant,
+    refused_at: Instant,
     excused_until: Instant,
 }
 
 impl Uptime {
+    /// Only the timer can tell that clients are being served: a long script takes steps too.
+    pub fn check(&mut self, takes_writes: bool, now: Instant) {
+        if !takes_writes {
+            (self.refused_at, self.excused_until) = (now, now + AFTERMATH);
+        }
+        self.last_check = now;
+    }
+
     #[inline]
-    pub fn note(&mut self, takes_writes: bool, was_checking: bool, now: Instant) {
-        if !takes_writes || (was_checking && now - self.last_seen > LONGEST_SILENCE) {
+    pub fn look_for_stall(&mut self, is_checking: bool, now: Instant) {
+        if !is_checking {
+            self.last_check = now;
+        } else if now - self.last_check > LONGEST_SILENCE {
             self.excused_until = now + AFTERMATH;
         }
-        self.last_seen = now;
     }
 
     pub fn next_check(&self) -> Instant {
-        self.last_seen + CHECK_EVERY
+        self.last_check + CHECK_EVERY
     }
 
-    pub fn excuses(&self, ran_out_at: Instant) -> bool {
-        ran_out_at <= self.excused_until
+    /// A FILL that was refused is not sent again, however much of its lease was left.
+    pub fn excuses(&self, granted_at: Instant, ran_out_at: Instant) -> bool {
+        ran_out_at <= self.excused_until || granted_at < self.refused_at
     }
 }

@@ -32,6 +32,7 @@ pub struct Found<'a> {
     /// The key's LFU counter, under such a policy.
     pub frequency: Option<u8>,
     pub memory_full: bool,
+    pub is_cluster: bool,
     pub generation: u64,
     pub now: Instant,
 }
@@ -99,7 +100,7 @@ impl<'a, W: AsRef<Request>> Step<'a, W> {
         cache: &'a mut Cache,
         leases: &'a mut Sequence,
     ) -> Self {
-        cache.groups.pass_time(true, found.now);
+        cache.groups.catch_up(found.is_cluster, found.now);
         let outcome =
             Outcome { write: None, frequency: None, answers: Vec::new(), recheck_at: Instant::NEVER };
         let (entry, expiry) = (packed.entry(), found.expiry);

@@ -153,7 +153,14 @@ fn a_fault_of_the_key_backs_it_off_and_teaches_the_breaker_nothing() {
 
 #[test]
 fn a_lease_that_runs_out_while_the_server_is_stalled_or_refuses_writes_is_not_counted() {
-    let outages: [fn(&mut Node); 2] = [
+    let outages: [fn(&mut Node); 3] = [
+        // A script that is busy with other keys.
+        |node| {
+            for _ in 0..100 {
+                node.stall(10);
+                node.set(9, b"v", age(1, 0));
+            }
+        },
         |node| node.stall(1_000),
         |node| {
             node.is_paused = true;
@@ -171,4 +178,15 @@ fn a_lease_that_runs_out_while_the_server_is_stalled_or_refuses_writes_is_not_co
         node.pass(lease);
         assert_eq!(node.read_in(&db, 3), failing(500), "but the next one is");
     }
+}
+
+#[test]
+fn nor_is_one_whose_fill_may_have_been_refused_long_before_its_end() {
+    let (mut node, db) = (Node::new(), with_breaker(1, 1, 500));
+    node.read_in(&db, 1).unwrap();
+    node.is_paused = true;
+    node.pass(100);
+    node.unpause();
+    node.pass(LEASE.0);
+    assert!(node.read_in(&db, 2).is_ok());
 }

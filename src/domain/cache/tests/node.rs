@@ -79,7 +79,16 @@ impl Node {
         let exists = stored.is_some();
         let (mut packed, mut expiry) = stored.unwrap_or((Packed::default(), Instant::NEVER));
         let Self { now, generation, memory_full, .. } = *self;
-        let found = Found { key: &id(key), exists, expiry, frequency: None, memory_full, generation, now };
+        let found = Found {
+            key: &id(key),
+            exists,
+            expiry,
+            frequency: None,
+            is_cluster: false,
+            memory_full,
+            generation,
+            now,
+        };
         let mut step = Step::begin(found, &mut packed, &mut line.queue, &mut self.cache, &mut self.leases);
         let (result, outcome) = (act(&mut step), step.finish());
 
@@ -186,7 +195,7 @@ impl Node {
                 _ if next > until => return,
                 Some((at, key)) if at == next => self.recheck(key),
                 _ => {
-                    self.cache.pass_time(!self.is_paused, self.now);
+                    self.cache.pass_time(!self.is_paused, &[], self.now);
                     self.take_woken();
                 }
             }
