@@ -75,8 +75,18 @@ impl Cache {
     /// For an enrolled entry that may have missed a purge of one of its tags. If it has, it is no longer served as
     /// it was, and the caller purges it as soon as it can write, which tells the replicas.
     pub fn catch_up(&self, db: Db, packed: &mut Packed, now: Instant) -> Option<(Sweep, Purge)> {
-        let (member, is_soft) = (packed.member()?, self.purges.catches(db, packed.tags(), now)?);
-        let mut entry = packed.entry();
+        self.purge_arrival(db, packed, self.purges.catches(db, packed.tags(), now)?, now)
+    }
+
+    /// Like `catch_up`, for an entry that is known to have missed a purge.
+    pub fn purge_arrival(
+        &self,
+        db: Db,
+        packed: &mut Packed,
+        is_soft: bool,
+        now: Instant,
+    ) -> Option<(Sweep, Purge)> {
+        let (member, mut entry) = (packed.member()?, packed.entry());
         if is_soft && entry.life.may_be_stale(now) {
             entry.mark_stale(now)
         } else {

@@ -42,6 +42,14 @@ impl Sweep {
         Self { next: tags.map(|tag| Reverse((numbers.start, index.id_of(db, tag)))).collect(), numbers }
     }
 
+    /// Whether it has yet to meet this value.
+    pub fn awaits(&self, member: Member, index: &TagIndex) -> bool {
+        let has = |Reverse((_, tag)): &Reverse<(u32, TagId)>| {
+            index.first_from(*tag, member.0.get()) == Some(member)
+        };
+        self.numbers.contains(&member.0.get()) && self.next.iter().any(has)
+    }
+
     pub fn next(&mut self, index: &TagIndex) -> Option<(Member, KeyId)> {
         loop {
             let Reverse((_, tag)) = self.next.pop()?;
