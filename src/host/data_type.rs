@@ -38,6 +38,9 @@ pub trait Value: Stored + Send + 'static {
     /// context cannot open keys.
     fn arrived(&mut self, _: &Ctx, _: Db, _: &Str, _: Arrival) {}
 
+    /// Follows `arrived` for a copy.
+    fn copied_from(&mut self, _original: &Self, _: &Ctx, _: Db) {}
+
     /// Runs a replicated change, after which `arrived` is called unless it fails.
     fn replaying(&mut self, _: &Ctx, replay: impl FnOnce(&mut Self) -> Result) -> Result {
         replay(self)
@@ -261,8 +264,10 @@ unsafe extern "C" fn copy<T: Value>(key: *mut RedisModuleKeyOptCtx, value: *cons
         let (db, name) =
             (api!(RedisModule_GetToDbIdFromOptCtx)(key), api!(RedisModule_GetToKeyNameFromOptCtx)(key));
         enter_without_keys(|ctx| {
-            let mut copy = lend::<T>(value.cast_mut()).copy(ctx)?;
+            let original = lend::<T>(value.cast_mut());
+            let mut copy = original.copy(ctx)?;
             arrive(ctx, &mut copy, db, Str::from_raw(name), Arrival::Copied);
+            copy.copied_from(&original, ctx, db);
             Some(copy)
         })
     };

@@ -37,14 +37,20 @@ impl Value for Packed {
             return;
         }
         with_cache(ctx, |cache| cache.enrol(&KeyId::new(db, name.bytes()), self));
-        let may_have_missed_a_purge = match arrival {
-            Arrival::Followed => false,
-            Arrival::Moved => ctx.is_primary(),
-            // Its original may be waiting for its turn.
-            Arrival::Copied => sweeps::any_running(ctx),
-        };
-        if may_have_missed_a_purge
+        if arrival == Arrival::Moved
+            && ctx.is_primary()
             && let Some((sweep, purge)) = with_cache(ctx, |cache| cache.catch_up(db, self, ctx.now()))
+        {
+            sweeps::run_unasked(ctx, sweep, purge);
+        }
+    }
+
+    /// A copy shares the fate of an original that is waiting for its turn in a purge. The record of purges
+    /// cannot tell: it goes by the database's number, and by the last minute.
+    fn copied_from(&mut self, original: &Self, ctx: &Ctx, db: Db) {
+        if let Some(is_soft) = original.member().and_then(|member| sweeps::will_purge(ctx, member))
+            && let Some((sweep, purge)) =
+                with_cache(ctx, |cache| cache.purge_arrival(db, self, is_soft, ctx.now()))
         {
             sweeps::run_unasked(ctx, sweep, purge);
         }

@@ -11,7 +11,7 @@ use crate::domain::time::Instant;
 use crate::host::{Alarm, Ctx, Event, Global, Info, OwnedStr};
 
 pub struct State {
-    cache: Option<Cache>,
+    pub cache: Option<Cache>,
     alarm: Alarm,
     pub sweeps: Sweeps,
     /// Made at the first read, so that a server without a cache spends no memory on it.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::state::{STATE, with_cache};
 use super::steps::take_step;
-use crate::domain::cache::{Cause, Purge, Sweep};
+use crate::domain::cache::{Cause, Member, Purge, Sweep};
 use crate::domain::time::{Instant, Millis};
 use crate::host::{Access, Alarm, Ctx, Deferred, Error, OwnedStr, Result, User};
 
@@ -49,11 +49,24 @@ pub fn run_for_caller(ctx: &Ctx, sweep: Sweep, purge: Purge) {
     }
 }
 
+/// For one value, which replicas still serve. It goes first, so that WAIT after a purge that is running covers it.
 pub fn run_unasked(ctx: &Ctx, sweep: Sweep, purge: Purge) {
     go_on_later(ctx, Running::new(ctx, sweep, purge, User::MODULE), Instant::PAST);
+    STATE.with(ctx, |state| state.sweeps.running.rotate_right(1));
 }
 
-pub fn any_running(ctx: &Ctx) -> bool {
+/// If a running purge has yet to reach this value, whether softly.
+pub fn will_purge(ctx: &Ctx, member: Member) -> Option<bool> {
+    let generation = ctx.generation();
+    STATE.with(ctx, |state| {
+        let index = &state.cache.as_ref()?.index;
+        let awaits =
+            |running: &&Running| running.generation == generation && running.sweep.awaits(member, index);
+        state.sweeps.running.iter().filter(awaits).map(|running| running.purge.is_soft).min()
+    })
+}
+
+fn any_running(ctx: &Ctx) -> bool {
     STATE.with(ctx, |state| !state.sweeps.running.is_empty())
 }
 
