@@ -118,15 +118,20 @@ fn set_options(ctx: &Ctx) {
     /// Valkey refuses CLUSTER MIGRATESLOTS unless every module has this option. Redis has no such bit.
     const HANDLE_ATOMIC_SLOT_MIGRATION: c_int = 1 << 5;
     // Without the first, a truncated RESTORE crashes the server. The second lets a hit leave WATCH alone.
-    let everywhere = raw::REDISMODULE_OPTIONS_HANDLE_IO_ERRORS
-        | raw::REDISMODULE_OPTION_NO_IMPLICIT_SIGNAL_MODIFIED
-        | raw::REDISMODULE_OPTIONS_HANDLE_REPL_ASYNC_LOAD;
+    let mut options =
+        raw::REDISMODULE_OPTIONS_HANDLE_IO_ERRORS | raw::REDISMODULE_OPTION_NO_IMPLICIT_SIGNAL_MODIFIED;
+    // Before 7.4, `repl-diskless-load swapdb` tells every value that it is in database 0, where no tag purge or
+    // timer would find it. Without this option the server loads from disk instead. A cluster has only that database.
+    // SAFETY: it takes no arguments.
+    if unsafe { api!(RedisModule_GetServerVersion)() } >= 0x07_04_00 || ctx.is_cluster() {
+        options |= raw::REDISMODULE_OPTIONS_HANDLE_REPL_ASYNC_LOAD;
+    }
     // SAFETY: the context is that of the load.
     unsafe {
         let known = raw::RedisModule_GetModuleOptionsAll.map_or(0, |all| all());
         api!(RedisModule_SetModuleOptions)(
             ctx.raw,
-            everywhere as c_int | (HANDLE_ATOMIC_SLOT_MIGRATION & known),
+            options as c_int | (HANDLE_ATOMIC_SLOT_MIGRATION & known),
         );
     }
 }

@@ -203,7 +203,8 @@ fn every_kind_of_full_sync_gives_the_data_back() {
         // With an AOF, Valkey makes the snapshot its base, and leaves no file to tell the kind of load by.
         let replica = primary.replica(&["appendonly no", &format!("repl-diskless-load {load}")]);
         replica.contents().assert_same_as(&expected, load);
-        assert_eq!(replica.folder().join("dump.rdb").exists(), load == "disabled", "{}", replica.log());
+        let is_from_disk = load == "disabled" || load == "swapdb" && replica.is_before_7_4();
+        assert_eq!(replica.folder().join("dump.rdb").exists(), is_from_disk, "{}", replica.log());
         replica.promote(&primary);
         replica.client().check_specimens();
     }

@@ -96,6 +96,26 @@ impl Server {
         client
     }
 
+    /// Sends a command that works in slices, runs `meanwhile` right after the first, and leaves writes paused.
+    /// It gives a connection with which to end the pause.
+    #[track_caller]
+    pub fn interrupt(&self, caller: &mut Client, command: &str, meanwhile: &[&str]) -> Client {
+        const PAUSE: &str = "CLIENT PAUSE 600000 WRITE";
+        let (mut admin, mut other) = (self.client(), self.client());
+        // A pause lines the two up, since the server takes them up again in the order in which they came.
+        other.pipeline([&["MULTI", "PUBLISH nobody nothing"], meanwhile, &[PAUSE]].concat());
+        admin.ok(PAUSE);
+        caller.send(command);
+        wait_until("the caller is held", || admin.statistic("blocked_clients") == 1);
+        other.send("EXEC");
+        wait_until("the other client is held", || admin.statistic("blocked_clients") == 2);
+        admin.ok("CLIENT UNPAUSE");
+        let replies = other.receive();
+        assert!(!replies.items().iter().any(Reply::is_error), "{replies:?}");
+        assert_eq!(admin.statistic("blocked_clients"), 1, "the command took only one slice");
+        admin
+    }
+
     pub fn folder(&self) -> &Path {
         self.folder.path()
     }
@@ -170,6 +190,11 @@ impl Server {
     /// The oldest supported server, which lacks some of the module API.
     pub fn is_redis_7_0(&self) -> bool {
         self.client().info("redis_version").starts_with("7.0.")
+    }
+
+    pub fn is_before_7_4(&self) -> bool {
+        let version = self.client().info(if self.is_valkey() { "valkey_version" } else { "redis_version" });
+        version.starts_with("7.0.") || version.starts_with("7.2.")
     }
 
     /// Goes by the log, so that nothing is sent to a port before it is known to be this server's.
