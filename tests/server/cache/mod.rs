@@ -6,12 +6,18 @@ mod failure;
 mod groups;
 mod hot_keys;
 mod keep_alive;
+mod large_tags;
 mod leases;
 mod memory;
 mod observing;
+mod pages;
 mod plain;
 mod policies;
+mod purge;
 mod recovery;
+mod settle;
+mod tag_index;
+mod tags;
 mod waiting;
 
 use std::ops::RangeInclusive;
