@@ -12,11 +12,11 @@ pub const CONFIG: [&str; 4] =
     ["maxmemory 12mb", "maxmemory-policy allkeys-lru", "maxmemory-samples 1", "repl-backlog-size 1mb"];
 
 /// One on each shard, in slots that never move.
-const TAGS: [&str; 3] = ["{f}", "{g}", "{d}"];
+pub const FIXED_TAGS: [&str; 3] = ["{f}", "{g}", "{d}"];
 
 /// Fills memory at once, and waits until the clients' locks are being evicted.
 pub fn await_eviction(cluster: &Cluster) {
-    let mut primaries = TAGS.map(|tag| (tag, cluster.client(cluster.owner(tag))));
+    let mut primaries = FIXED_TAGS.map(|tag| (tag, cluster.client(cluster.owner(tag))));
     wait_until("a lock is evicted", || {
         let mut restored = 0;
         for (tag, client) in &mut primaries {
@@ -30,7 +30,7 @@ pub fn await_eviction(cluster: &Cluster) {
 pub fn fill(shared: &Shared) {
     let mut router = Router::new(shared);
     for step in (0_u64..).take_while(|_| !shared.is_over.load(SeqCst)) {
-        for tag in TAGS {
+        for tag in FIXED_TAGS {
             router.call(tag, write(tag, step).as_str());
         }
         std::thread::sleep(Duration::from_millis(5));

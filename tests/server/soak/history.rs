@@ -5,6 +5,7 @@
 
 use std::time::Instant;
 
+use super::pages::PARTS;
 use super::work::TAGS;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,6 +55,7 @@ pub struct Lease {
     pub grant: Grant,
     /// If its FILL counted, it was running until this, and had not been voided.
     pub sole_until: Option<Instant>,
+    pub is_kept_alive: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -64,7 +66,7 @@ pub struct Served {
     pub asked: Instant,
 }
 
-/// A confirmed DEL (strict) or MARKSTALE, after the row had reached `version`.
+/// A confirmed DEL (strict) or MARKSTALE after the row had reached `version`, or such a purge of a part's tag.
 #[derive(Clone, Copy, Debug)]
 pub struct Invalidation {
     pub key: usize,
@@ -73,18 +75,32 @@ pub struct Invalidation {
     pub at: Instant,
 }
 
+/// A read behind the filter that catches up. The row had been committed if its id is positive.
+#[derive(Clone, Copy, Debug)]
+pub struct Lookup {
+    pub key: usize,
+    pub id: i64,
+    pub was_ruled_out: bool,
+}
+
 #[derive(Default)]
 pub struct History {
     pub holds: Vec<Hold>,
     pub leases: Vec<Lease>,
     pub served: Vec<Served>,
     pub invalidations: Vec<Invalidation>,
+    /// In these two, `key` is a part.
+    pub parts_served: Vec<Served>,
+    pub tag_purges: Vec<Invalidation>,
+    pub lookups: Vec<Lookup>,
+    pub catch_ups: usize,
 }
 
 impl History {
     pub fn assert_promises_kept(&self) {
-        let counts = [self.holds.len(), self.leases.len(), self.served.len(), self.invalidations.len()];
-        assert!(!counts.contains(&0), "too little to check: {self}");
+        assert!(self.counts().iter().all(|(count, _)| *count > 0), "too little to check: {self}");
+        self.assert_no_old_part();
+        self.assert_no_row_hidden();
         for key in 0..TAGS.len() {
             for modes in [&[Mode::Exclusive, Mode::Read][..], &[Mode::Permit], &[Mode::Kept]] {
                 let is_of_lock = |hold: &&Hold| hold.grant.key == key && modes.contains(&hold.mode);
@@ -95,21 +111,48 @@ impl History {
             let leases: Vec<_> = self.leases.iter().filter(|lease| lease.grant.key == key).copied().collect();
             assert_numbers_rise(leases.iter().map(|lease| lease.grant).collect());
             assert_one_loader(leases);
-            self.assert_no_old_value(key);
+            assert_no_old_value(key, &self.served, &self.invalidations);
         }
     }
 
-    fn assert_no_old_value(&self, key: usize) {
-        let invalidations = || self.invalidations.iter().filter(|invalidation| invalidation.key == key);
-        let floor = |strict_only: bool| {
-            let counted = invalidations().filter(|invalidation| invalidation.is_strict || !strict_only);
-            HighWater::of(counted.map(|invalidation| (invalidation.at, invalidation.version)).collect())
-        };
-        let (for_hits, for_stale) = (floor(false), floor(true));
-        for served in self.served.iter().filter(|served| served.key == key) {
-            let oldest = if served.is_hit { &for_hits } else { &for_stale }.before(served.asked);
-            assert!(served.version >= oldest, "an old value came back after version {oldest}: {served:?}");
+    fn assert_no_old_part(&self) {
+        (0..PARTS).for_each(|part| assert_no_old_value(part, &self.parts_served, &self.tag_purges));
+    }
+
+    fn assert_no_row_hidden(&self) {
+        for Lookup { key, id, was_ruled_out } in &self.lookups {
+            assert!(*id <= 0 || !was_ruled_out, "the filter of {} hid the row {id}", TAGS[*key]);
         }
+    }
+
+    /// A run in which one of these is 0 has left a promise untried.
+    fn counts(&self) -> [(usize, &str); 10] {
+        let kept_alive = self.leases.iter().filter(|lease| lease.is_kept_alive && lease.sole_until.is_some());
+        [
+            (self.holds.iter().filter(|hold| hold.is_confirmed).count(), "confirmed holds"),
+            (self.leases.len(), "leases"),
+            (kept_alive.count(), "fills by kept-alive leases"),
+            (self.served.len(), "values served"),
+            (self.invalidations.len(), "confirmed invalidations"),
+            (self.parts_served.len(), "tagged parts served"),
+            (self.tag_purges.len(), "confirmed tag purges"),
+            (self.lookups.iter().filter(|lookup| lookup.id > 0).count(), "real rows looked up"),
+            (self.lookups.iter().filter(|lookup| lookup.was_ruled_out).count(), "ids ruled out"),
+            (self.catch_ups, "catch-ups"),
+        ]
+    }
+}
+
+fn assert_no_old_value(key: usize, served: &[Served], invalidations: &[Invalidation]) {
+    let invalidations = || invalidations.iter().filter(|invalidation| invalidation.key == key);
+    let floor = |strict_only: bool| {
+        let counted = invalidations().filter(|invalidation| invalidation.is_strict || !strict_only);
+        HighWater::of(counted.map(|invalidation| (invalidation.at, invalidation.version)).collect())
+    };
+    let (for_hits, for_stale) = (floor(false), floor(true));
+    for served in served.iter().filter(|served| served.key == key) {
+        let oldest = if served.is_hit { &for_hits } else { &for_stale }.before(served.asked);
+        assert!(served.version >= oldest, "an old value came back after version {oldest}: {served:?}");
     }
 }
 
@@ -169,6 +212,10 @@ impl FromIterator<Self> for History {
             all.leases.extend(part.leases);
             all.served.extend(part.served);
             all.invalidations.extend(part.invalidations);
+            all.parts_served.extend(part.parts_served);
+            all.tag_purges.extend(part.tag_purges);
+            all.lookups.extend(part.lookups);
+            all.catch_ups += part.catch_ups;
         }
         all
     }
@@ -176,14 +223,11 @@ impl FromIterator<Self> for History {
 
 impl std::fmt::Display for History {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let counts = self.counts().map(|(count, what)| format!("{count} {what}")).join(", ");
         write!(
             out,
-            "{} holds ({} not confirmed by WAIT), {} leases, {} values served, {} confirmed invalidations",
-            self.holds.len(),
-            self.holds.iter().filter(|hold| !hold.is_confirmed).count(),
-            self.leases.len(),
-            self.served.len(),
-            self.invalidations.len(),
+            "{counts}; {} holds not confirmed by WAIT",
+            self.holds.iter().filter(|hold| !hold.is_confirmed).count()
         )
     }
 }
@@ -220,8 +264,8 @@ mod catches {
     #[test]
     #[should_panic = "a second loader"]
     fn a_second_loader() {
-        let first = Lease { grant: grant(1, 0), sole_until: Some(at(20)) };
-        assert_one_loader(vec![first, Lease { grant: grant(2, 10), sole_until: None }]);
+        let first = Lease { grant: grant(1, 0), sole_until: Some(at(20)), is_kept_alive: true };
+        assert_one_loader(vec![first, Lease { grant: grant(2, 10), sole_until: None, is_kept_alive: false }]);
     }
 
     #[test]
@@ -229,6 +273,21 @@ mod catches {
     fn an_old_value() {
         let invalidations = vec![Invalidation { key: 0, version: 2, is_strict: false, at: at(0) }];
         let served = vec![Served { key: 0, version: 1, is_hit: true, asked: at(10) }];
-        History { invalidations, served, ..History::default() }.assert_no_old_value(0);
+        assert_no_old_value(0, &served, &invalidations);
+    }
+
+    #[test]
+    #[should_panic = "an old value"]
+    fn a_stale_page_after_a_strict_purge_of_its_tag() {
+        let tag_purges = vec![Invalidation { key: PARTS - 1, version: 2, is_strict: true, at: at(0) }];
+        let parts_served = vec![Served { key: PARTS - 1, version: 1, is_hit: false, asked: at(10) }];
+        History { tag_purges, parts_served, ..History::default() }.assert_no_old_part();
+    }
+
+    #[test]
+    #[should_panic = "hid the row"]
+    fn a_hidden_row() {
+        let lookups = vec![Lookup { key: 0, id: 1, was_ruled_out: true }];
+        History { lookups, ..History::default() }.assert_no_row_hidden();
     }
 }

@@ -5,6 +5,8 @@ mod faults;
 mod filler;
 mod history;
 mod keeper;
+mod pages;
+mod registry;
 mod router;
 mod work;
 
@@ -68,6 +70,9 @@ fn soak(length: Duration, calm: Duration, memory: Memory) {
         let mut workers: Vec<_> =
             (0..work::WORKERS).map(|id| scope.spawn(move || Worker::run(id, shared))).collect();
         workers.extend((0..work::TAGS.len()).map(|key| scope.spawn(move || keeper::run(key, shared))));
+        workers.extend((0..pages::READERS).map(|id| scope.spawn(move || pages::read(id, shared))));
+        workers.extend((0..work::TAGS.len()).map(|key| scope.spawn(move || registry::insert(key, shared))));
+        workers.extend([scope.spawn(|| pages::update(shared)), scope.spawn(|| registry::look_up(shared))]);
         if memory == Memory::Full {
             scope.spawn(|| filler::fill(shared));
         }

@@ -36,6 +36,23 @@ impl<'a> Router<'a> {
 
     /// Tries until a node answers. An error that no fault explains fails the run.
     pub fn call(&mut self, tag: &'static str, command: impl Words + Copy + Debug) -> Outcome {
+        let outcome = self.try_call(tag, command);
+        assert!(!outcome.reply.is_error(), "{command:?}: {:?}", outcome.reply);
+        outcome
+    }
+
+    /// Sends a command without keys to the primary that has `tag`, once. Says whether it was carried out.
+    pub fn call_primary(&mut self, tag: &'static str, command: &str) -> bool {
+        self.call(tag, ["EXISTS", tag]);
+        let Some(reply) = self.exchange(self.last_port, command) else { return false };
+        let Reply::Error(error) = reply else { return true };
+        let demoted = ["READONLY", "UNBLOCKED", "LOADING", "CLUSTERDOWN", "ERR the purge was cut short"];
+        assert!(demoted.iter().any(|start| error.starts_with(start)), "{command}: {error}");
+        false
+    }
+
+    /// Like `call`, for a command that may be refused with `ERR`.
+    pub fn try_call(&mut self, tag: &'static str, command: impl Words + Copy + Debug) -> Outcome {
         let (asked, mut was_repeated, mut is_asking) = (Instant::now(), false, false);
         let mut port = *self.homes.get(tag).unwrap_or(&self.last_port);
         loop {
@@ -45,7 +62,7 @@ impl<'a> Router<'a> {
             }
             let was_cut_off = self.shared.cut_off_port.load(SeqCst) == port;
             let error = match self.exchange(port, command) {
-                Some(Reply::Error(error)) => error,
+                Some(Reply::Error(error)) if !error.starts_with("ERR") => error,
                 Some(reply) => {
                     let is_cut_off = was_cut_off || self.shared.cut_off_port.load(SeqCst) == port;
                     return Outcome { reply, asked, answered: Instant::now(), was_repeated, is_cut_off };

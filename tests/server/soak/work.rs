@@ -9,6 +9,7 @@ use rand::{Rng, SeedableRng};
 
 use super::Memory;
 use super::history::{Grant, History, Hold, Invalidation, Lease, Mode, Served};
+use super::pages::PARTS;
 use super::router::{Outcome, Router};
 use crate::support::{Cluster, Reply};
 
@@ -21,6 +22,8 @@ pub const TAGS: [&str; 3] = ["{b}", "{c}", "{a}"];
 const FILTERS: [(&str, &str); 3] = [("BF", "0.001 1000"), ("CF", "1000"), ("CBF", "0.001 1000")];
 const IDS: u32 = 200;
 const LEASE_MS: u64 = 200;
+/// Far shorter than most loads, which only the keep-alive then covers.
+const KEPT_LEASE_MS: u64 = 2;
 
 /// Asks for an id, after building the filter again if it was evicted. Nothing is evicted within a script.
 const REBUILD_AND_ASK: &str = "
@@ -47,6 +50,10 @@ pub struct Shared {
     pub commands: AtomicU64,
     /// The database: the version of each tag's row.
     rows: [AtomicI64; TAGS.len()],
+    /// The version of each part of the pages.
+    pub parts: [AtomicI64; PARTS],
+    /// Each tag's table has the ids from 1 to this.
+    pub newest_ids: [AtomicI64; TAGS.len()],
 }
 
 impl Shared {
@@ -69,6 +76,8 @@ impl Shared {
             is_over: false.into(),
             commands: 0.into(),
             rows: Default::default(),
+            parts: Default::default(),
+            newest_ids: Default::default(),
         }
     }
 
@@ -163,7 +172,13 @@ impl<'a> Worker<'a> {
     }
 
     fn read(&mut self) {
-        let outcome = self.call(&format!("CACHE.GETOREXPIRE @row LEASE {LEASE_MS} MAXWAIT 100 GROUP db 2"));
+        let (is_kept_alive, severed) = (self.rng.random(), self.shared.severed.load(SeqCst));
+        let length = if is_kept_alive {
+            format!("{KEPT_LEASE_MS} KEEPALIVE {LEASE_MS}")
+        } else {
+            LEASE_MS.to_string()
+        };
+        let outcome = self.call(&format!("CACHE.GETOREXPIRE @row LEASE {length} MAXWAIT 100 GROUP db 2"));
         let read = outcome.reply.read();
         if let (status, Some(value)) = read.shown()
             && !outcome.is_cut_off
@@ -184,9 +199,11 @@ impl<'a> Worker<'a> {
                 sole_until = (filled.reply == 1 && !filled.is_cut_off).then(|| deadline.min(filled.asked));
             }
         }
+        let stayed_connected = severed.is_multiple_of(2) && self.shared.severed.load(SeqCst) == severed;
+        let sole_until = sole_until.filter(|_| stayed_connected || !is_kept_alive);
         // One loader is a promise of one primary.
         if !outcome.is_cut_off {
-            self.history.leases.push(Lease { grant: self.grant(lease, &outcome), sole_until });
+            self.history.leases.push(Lease { grant: self.grant(lease, &outcome), sole_until, is_kept_alive });
         }
     }
 
