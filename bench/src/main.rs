@@ -7,6 +7,7 @@ mod measure;
 mod report;
 mod rows;
 mod server;
+mod trials;
 mod work;
 
 use std::path::{Path, PathBuf};
@@ -47,6 +48,9 @@ pub struct Options {
     /// A release build of cachewall
     #[arg(long, env = "CACHEWALL_MODULE", default_value = "target/release/libcachewall.so")]
     module: PathBuf,
+    /// Another build of cachewall, to compare with in every row
+    #[arg(long, value_parser = existing_file())]
+    other_build: Option<PathBuf>,
     /// RedisBloom's library
     #[arg(long, env = "REDISBLOOM", value_parser = existing_file())]
     redisbloom: Option<PathBuf>,
@@ -73,6 +77,7 @@ impl Options {
     fn path_of(&self, module: Module) -> Result<&Path, &'static str> {
         match module {
             Module::Cachewall => Ok(&self.module),
+            Module::OtherBuild => self.other_build.as_deref().ok_or("--other-build"),
             Module::RedisBloom => self.redisbloom.as_deref().ok_or("--redisbloom"),
             Module::ValkeyBloom => self.valkey_bloom.as_deref().ok_or("--valkey-bloom"),
             Module::RedisCell => self.redis_cell.as_deref().ok_or("--redis-cell"),
@@ -89,6 +94,9 @@ impl Options {
             ensure!(rows.iter().any(|row| names(wanted, row)), "no row is named {wanted}; --list shows them");
         }
         rows.retain(|row| self.rows.is_empty() || self.rows.iter().any(|wanted| names(wanted, row)));
+        if self.other_build.is_some() {
+            rows.iter_mut().for_each(Row::add_other_build);
+        }
         Ok(rows)
     }
 
@@ -127,6 +135,7 @@ async fn run(mut options: Options) -> Result<()> {
     let all = measure_all(&options, &plan, &rows).await?;
     println!("{version}, median of {} rounds:\n", plan.rounds);
     report::print_comparisons(&all);
+    report::print_trials(&all);
     report::print_unpipelined(&all);
     if options.wide && options.rows.is_empty() && !untimed.is_empty() {
         println!("\nCommands that no row sends: {}.", untimed.join(", "));

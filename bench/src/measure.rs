@@ -9,7 +9,8 @@ use crate::clients::{self, Traffic};
 use crate::connection::Connection;
 use crate::rows::{Metric, Module, Repeat, Row, Side};
 use crate::server::Server;
-use crate::work::{Driver, STOCK_BATCH};
+use crate::trials::Finding;
+use crate::work::{Driver, Operation, STOCK_BATCH, Scale};
 
 pub struct Plan {
     pub rounds: usize,
@@ -25,6 +26,8 @@ pub struct Figures {
     /// Seconds, or bytes, in each round. Less is better.
     pub costs: Vec<f64>,
     pub unpipelined: Option<Traffic>,
+    /// A trial's, in each round.
+    pub findings: Vec<Vec<Finding>>,
 }
 
 /// A side with its server running.
@@ -45,15 +48,26 @@ pub async fn row(options: &Options, plan: &Plan, row: &Row) -> Result<Vec<Outcom
 
     let operations =
         if row.metric == Metric::Cpu { warm_up(&mut runners, plan.round_time).await? } else { 0 };
-    for _ in 0..if row.metric == Metric::Memory { 1 } else { plan.rounds } {
+    let rounds = match row.metric {
+        Metric::Memory => 1,
+        Metric::Trial(trial) => plan.rounds.min(trial.most_rounds()),
+        _ => plan.rounds,
+    };
+    for _ in 0..rounds {
         for runner in &mut runners {
             let cost = match row.metric {
                 Metric::Cpu => runner.cpu_per_operation(operations).await,
+                Metric::Removal => runner.cpu_per_removal(row.scale.keys / 10, plan.round_time).await,
                 Metric::HandOff => clients::hand_off(runner, plan.round_time).await,
                 Metric::FillToReply => clients::fill_to_reply(runner).await,
-                Metric::Memory => runner.bytes_per_key(row.scale.keys).await,
+                Metric::Memory => runner.bytes_per_key().await,
                 Metric::Save => runner.cpu_of(&["SAVE"]).await,
                 Metric::Load => runner.cpu_to_load().await,
+                Metric::Trial(trial) => {
+                    let findings = trial.round(runner).await.context(runner.side.name.clone())?;
+                    runner.figures.findings.push(findings);
+                    continue;
+                }
             };
             runner.figures.costs.push(cost.context(runner.side.name.clone())?);
         }
@@ -111,22 +125,23 @@ impl<'a> Runner<'a> {
             }
         }
         if row.replica {
-            server.attach_replica(Server::start(&options.server, module).await?).await?;
+            server.attach_replica().await?;
         }
         if row.aof {
             server.turn_on_aof().await?;
         }
 
-        let (driver, figures) = (Driver::new(row.scale), Figures::default());
+        let scale = Scale { keys: side.keys.unwrap_or(row.scale.keys), ..row.scale };
+        let (driver, figures) = (Driver::new(scale), Figures::default());
         let runner = Self { side, server, driver, clients: Vec::new(), figures };
         if row.metric != Metric::Memory {
-            runner.prepare(row.scale.keys).await?;
+            runner.prepare().await?;
         }
         Ok(Ok(runner))
     }
 
-    async fn prepare(&self, keys: u64) -> Result<()> {
-        let mut connection = self.server.connect().await?;
+    pub async fn prepare(&self) -> Result<()> {
+        let (keys, mut connection) = (self.driver.keys(), self.server.connect().await?);
         for (repeat, operation) in &self.side.preparation {
             let count = match repeat {
                 Repeat::Once => 1,
@@ -150,12 +165,32 @@ impl<'a> Runner<'a> {
         Ok((self.server.cpu_seconds().await? - before) / operations as f64)
     }
 
-    async fn bytes_per_key(&mut self, keys: u64) -> Result<f64> {
+    /// Goes round the prepared keys, `at_once` at a time, so that most of them are always there.
+    async fn cpu_per_removal(&mut self, at_once: u64, time: Duration) -> Result<f64> {
+        let (remove, put_back) = self.side.operation.0.split_at(1);
+        let (remove, put_back) = (Operation(remove.into()), Operation(put_back.into()));
+        let (start, mut seconds, mut removals) = (Instant::now(), 0.0, 0);
+        while start.elapsed() < time {
+            let first = self.driver.take_numbers(at_once).start % self.driver.keys();
+            let before = self.server.cpu_seconds().await?;
+            self.driver.pipeline(&mut self.server.connection, &remove, first..first + at_once).await?;
+            self.server.await_replica().await?;
+            seconds += self.server.cpu_seconds().await? - before;
+            removals += at_once;
+            self.driver.pipeline(&mut self.server.connection, &put_back, first..first + at_once).await?;
+            self.server.await_replica().await?;
+        }
+        Ok(seconds / removals as f64)
+    }
+
+    async fn bytes_per_key(&mut self) -> Result<f64> {
+        let keys = self.driver.keys();
         // A first pass allocates what is no key's cost, such as command statistics and the table of hot keys.
-        self.prepare(keys).await?;
+        self.prepare().await?;
         self.server.connection.call(&["FLUSHALL", "SYNC"]).await?;
+        self.server.await_empty_tag_index().await?;
         let before = self.server.used_bytes().await?;
-        self.prepare(keys).await?;
+        self.prepare().await?;
         // Reading the keys finishes any rehashing.
         self.driver.pipeline(&mut self.server.connect().await?, &self.side.operation, 0..keys).await?;
         Ok((self.server.used_bytes().await? - before) / keys as f64)

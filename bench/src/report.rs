@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use crate::measure::{Figures, Outcome};
 use crate::rows::{Metric, Row, Side, Target};
+use crate::trials::{Finding, Limit, Unit};
 
 pub struct Measured<'a> {
     pub row: &'a Row,
@@ -13,6 +14,10 @@ pub struct Measured<'a> {
 impl Measured<'_> {
     fn sides(&self) -> impl Iterator<Item = (&Side, &Outcome)> {
         self.row.sides.iter().zip(self.outcomes.iter().flatten())
+    }
+
+    fn is_trial(&self) -> bool {
+        matches!(self.row.metric, Metric::Trial(_))
     }
 
     pub fn ours(&self) -> Option<&Figures> {
@@ -44,18 +49,21 @@ fn rounded(value: f64) -> String {
 fn time(seconds: f64) -> String {
     if seconds < 999.5e-6 {
         format!("{} µs", rounded(seconds * 1e6))
-    } else {
+    } else if seconds < 0.9995 {
         format!("{} ms", rounded(seconds * 1e3))
+    } else {
+        format!("{} s", rounded(seconds))
     }
 }
 
 fn cost(metric: Metric, figures: &Figures) -> String {
     let cost = median(figures.costs.iter().copied());
     match metric {
-        Metric::Cpu | Metric::Save | Metric::Load => format!("{} CPU", time(cost)),
+        Metric::Cpu | Metric::Removal | Metric::Save | Metric::Load => format!("{} CPU", time(cost)),
         Metric::HandOff => format!("{:.0}/s", 1.0 / cost),
         Metric::FillToReply => format!("{} p50", time(cost)),
         Metric::Memory => format!("{cost:.0} B"),
+        Metric::Trial(_) => unreachable!("a trial has findings in place of costs"),
     }
 }
 
@@ -77,7 +85,27 @@ fn verdict(target: Option<Target>, difference: f64) -> String {
         Some(Target::ExtraBytes(most)) => (format!("+{most} B"), difference <= most),
         None => return String::new(),
     };
+    judged(&target, is_met)
+}
+
+fn judged(target: &str, is_met: bool) -> String {
     format!("{target}, {}", if is_met { "met" } else { "**missed**" })
+}
+
+fn amount(unit: Unit, value: f64) -> String {
+    match unit {
+        Unit::Seconds => time(value),
+        Unit::Times => format!("{}x", rounded(value)),
+        Unit::Share => format!("{:.1}%", value * 100.0),
+        Unit::Count => format!("{value:.0}"),
+    }
+}
+
+fn within(limit: Limit, unit: Unit, value: f64) -> String {
+    match limit {
+        Limit::AtMost(most) => judged(&format!("at most {}", amount(unit, most)), value <= most),
+        Limit::AtLeast(least) => judged(&format!("at least {}", amount(unit, least)), value >= least),
+    }
 }
 
 fn line(cells: &[&str]) {
@@ -90,6 +118,10 @@ fn header(cells: &[&str]) {
 }
 
 pub fn print_comparisons(all: &[Measured]) {
+    let all: Vec<_> = all.iter().filter(|measured| !measured.is_trial()).collect();
+    if all.is_empty() {
+        return;
+    }
     header(&["work", "cachewall", "compared with", "its figure", "cachewall's speed (range)", "target"]);
     for measured in all {
         let Row { title, metric, sides, .. } = measured.row;
@@ -112,6 +144,37 @@ pub fn print_comparisons(all: &[Measured]) {
                 Err(reason) => line(&[title, our_cost, &side.name, &format!("not run: {reason}"), "", ""]),
             }
         }
+    }
+}
+
+pub fn print_trials(all: &[Measured]) {
+    if !all.iter().any(Measured::is_trial) {
+        return;
+    }
+    println!("\nAgainst fixed limits:\n");
+    header(&["work", "figure", "median", "each round", "target"]);
+    for measured in all.iter().filter(|measured| measured.is_trial()) {
+        let Row { title, limits, .. } = measured.row;
+        if measured.ours().is_none() {
+            line(&[title, "**failed**", "", "", ""]);
+        }
+        for (index, (side, outcome)) in measured.sides().enumerate() {
+            let title = if index == 0 { title } else { &side.name };
+            match outcome {
+                Ok(figures) => print_findings(title, &figures.findings, limits),
+                Err(reason) => line(&[title, &format!("not run: {reason}"), "", "", ""]),
+            }
+        }
+    }
+}
+
+fn print_findings(title: &str, rounds: &[Vec<Finding>], limits: &[Limit]) {
+    for (index, &Finding { name, unit, .. }) in rounds[0].iter().enumerate() {
+        let values = rounds.iter().map(|findings| findings[index].value);
+        let each: Vec<_> = values.clone().map(|value| amount(unit, value)).collect();
+        let value = median(values);
+        let verdict = limits.get(index).map(|limit| within(*limit, unit, value)).unwrap_or_default();
+        line(&[if index == 0 { title } else { "" }, name, &amount(unit, value), &each.join(", "), &verdict]);
     }
 }
 
@@ -152,7 +215,7 @@ mod tests {
     use super::*;
 
     fn judge(metric: Metric, ours: &[f64], theirs: &[f64], target: Target) -> String {
-        let figures = |costs: &[f64]| Figures { costs: costs.into(), unpipelined: None };
+        let figures = |costs: &[f64]| Figures { costs: costs.into(), ..Figures::default() };
         verdict(Some(target), difference(metric, &figures(ours), &figures(theirs)).1)
     }
 

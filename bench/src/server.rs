@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::net::TcpListener;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::time::Duration;
 
@@ -18,36 +18,47 @@ const POLL: Duration = Duration::from_millis(5);
 
 pub struct Server {
     pub connection: Connection,
-    port: u16,
     replica: Option<Box<Server>>,
-    _process: Process,
-    _directory: TempDir,
+    process: Process,
+    setup: Setup,
 }
 
 struct Process(Child);
 
-impl Drop for Process {
-    fn drop(&mut self) {
+impl Process {
+    fn kill(&mut self) {
         let _ = self.0.kill().and_then(|()| self.0.wait());
     }
 }
 
-impl Server {
-    pub async fn start(binary: &Path, module: Option<&Path>) -> Result<Self> {
-        let directory = tempfile::tempdir()?;
-        let log = directory.path().join("log");
-        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
-        let mut command = Command::new(binary);
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+/// What a server keeps through a restart.
+struct Setup {
+    binary: PathBuf,
+    module: Option<PathBuf>,
+    port: u16,
+    directory: TempDir,
+}
+
+impl Setup {
+    async fn launch(&self) -> Result<(Process, Connection)> {
+        let (log, port) = (self.directory.path().join("log"), self.port);
+        let mut command = Command::new(&self.binary);
         command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""]);
         // Not `local`: Redis 8 would look up the client's address whenever a module asks for its context's
         // flags, which RedisBloom does for every item.
         command.args(["--enable-debug-command", "yes", "--repl-diskless-sync-delay", "0"]);
-        command.args(["--auto-aof-rewrite-percentage", "0", "--dir"]).arg(directory.path());
-        if let Some(module) = module {
+        command.args(["--auto-aof-rewrite-percentage", "0", "--dir"]).arg(self.directory.path());
+        if let Some(module) = &self.module {
             command.arg("--loadmodule").arg(module);
         }
         let child = command.stdout(File::create(&log)?).spawn();
-        let mut process = Process(child.with_context(|| format!("cannot run {}", binary.display()))?);
+        let mut process = Process(child.with_context(|| format!("cannot run {}", self.binary.display()))?);
 
         let mut connection = loop {
             if let Some(status) = process.0.try_wait()? {
@@ -59,18 +70,43 @@ impl Server {
             {
                 // Rows flush their server, so it must not be a stranger that took the port first.
                 ensure!(info.number("process_id")? == f64::from(process.0.id()), "port {port} is taken");
-                break connection;
+                if connection.info("persistence").await?.number("loading")? == 0.0 {
+                    break connection;
+                }
             }
             sleep(POLL).await;
         };
         for (_, script) in SCRIPTS {
             connection.call(&["SCRIPT", "LOAD", script]).await?;
         }
-        Ok(Self { connection, port, replica: None, _process: process, _directory: directory })
+        Ok((process, connection))
+    }
+}
+
+impl Server {
+    pub async fn start(binary: &Path, module: Option<&Path>) -> Result<Self> {
+        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+        let directory = tempfile::tempdir()?;
+        let setup = Setup { binary: binary.into(), module: module.map(Path::to_owned), port, directory };
+        let (process, connection) = setup.launch().await?;
+        Ok(Self { connection, replica: None, process, setup })
+    }
+
+    /// Kills the server, and starts it from its last snapshot.
+    pub async fn restart(&mut self) -> Result<()> {
+        self.process.kill();
+        (self.process, self.connection) = self.setup.launch().await?;
+        Ok(())
+    }
+
+    /// Kills the server, and goes on with its replica.
+    pub async fn fail_over(&mut self) -> Result<()> {
+        *self = *self.replica.take().context("no replica to promote")?;
+        self.connection.call(&["REPLICAOF", "NO", "ONE"]).await.map(drop)
     }
 
     pub async fn connect(&self) -> Result<Connection> {
-        Connection::open(self.port).await
+        Connection::open(self.setup.port).await
     }
 
     pub async fn connect_many(&self, count: usize) -> Result<Vec<Connection>> {
@@ -87,8 +123,11 @@ impl Server {
         Ok(connections)
     }
 
-    pub async fn attach_replica(&mut self, mut replica: Server) -> Result<()> {
-        replica.connection.call(&["REPLICAOF", "127.0.0.1", &self.port.to_string()]).await?;
+    pub async fn attach_replica(&mut self) -> Result<()> {
+        let mut replica = Self::start(&self.setup.binary, self.setup.module.as_deref()).await?;
+        replica.connection.call(&["REPLICAOF", "127.0.0.1", &self.setup.port.to_string()]).await?;
+        // The primary counts it as online before it has loaded the snapshot.
+        replica.await_field("replication", "master_link_status", "up").await?;
         self.replica = Some(Box::new(replica));
         self.await_field("replication", "slave0", "state=online").await?;
         self.await_replica().await
@@ -105,6 +144,20 @@ impl Server {
     pub async fn turn_on_aof(&mut self) -> Result<()> {
         self.connection.call(&["CONFIG", "SET", "appendonly", "yes"]).await?;
         self.await_field("persistence", "aof_rewrite_in_progress", "0").await
+    }
+
+    /// After a flush, cachewall frees its index of tags bit by bit.
+    pub async fn await_empty_tag_index(&mut self) -> Result<()> {
+        while self
+            .connection
+            .info("cachewall")
+            .await?
+            .text("cachewall_tagged_keys")
+            .is_some_and(|keys| keys != "0")
+        {
+            sleep(POLL).await;
+        }
+        Ok(())
     }
 
     async fn await_field(&mut self, section: &str, field: &str, part: &str) -> Result<()> {

@@ -5,7 +5,7 @@
 //! | `text{n}` | the text and the operation's number, which is never used twice |
 //! | `text{any}` | the text and the number of a random prepared key |
 //! | `{value}`, `{token}` | the row's value; a lock token as long as a UUID, unique to the operation |
-//! | `{0}`, `{1}`, `{2}` | that element of the previous round trip's last reply |
+//! | `{0}`, `{1}` and so on | that element of the previous round trip's last reply |
 //! | `{stock}` | the next thousand of the items that a filter is prepared with |
 //! | `{known}`, `{unknown}`, `{mixed}` | a batch of those items, of others, or of both at random |
 //! | `{new}` | a batch of items to add |
@@ -190,6 +190,10 @@ impl Driver {
             strangers: Cell::new(0),
             false_positives: Cell::new(0),
         }
+    }
+
+    pub fn keys(&self) -> u64 {
+        self.scale.keys
     }
 
     /// Operation numbers that nothing has used, preparation included.

@@ -1,11 +1,14 @@
 //! What is measured. A row is one piece of work; its sides are the ways to do it, cachewall's first.
 
+mod protection;
 mod recipes;
 pub mod targets;
 pub mod wide;
 
+use crate::trials::{Limit, Trial};
 use crate::work::{Operation, Scale};
 
+const MILLION: u64 = 1_000_000;
 const USUAL: Scale = Scale { keys: 100_000, value_bytes: 200, batch: 1 };
 
 pub struct Row {
@@ -16,18 +19,29 @@ pub struct Row {
     pub sides: Vec<Side>,
     pub replica: bool,
     pub aof: bool,
+    /// For a trial's first findings, in their order.
+    pub limits: Vec<Limit>,
 }
 
 /// The name is made easy to type: `BF.ADD, DEL` becomes `bf-add-del`.
 fn row(name: impl AsRef<str>, title: impl Into<String>, scale: Scale, sides: Vec<Side>) -> Row {
     let words: Vec<_> = name.as_ref().split(['.', ',', ' ']).filter(|word| !word.is_empty()).collect();
     let (name, title) = (words.join("-").to_lowercase(), title.into());
-    Row { name, title, metric: Metric::Cpu, scale, sides, replica: false, aof: false }
+    Row { name, title, metric: Metric::Cpu, scale, sides, replica: false, aof: false, limits: Vec::new() }
 }
 
 impl Row {
     fn measuring(self, metric: Metric) -> Self {
         Self { metric, ..self }
+    }
+
+    fn trying(self, trial: Trial, limits: &[Limit]) -> Self {
+        Self { limits: limits.into(), ..self.measuring(Metric::Trial(trial)) }
+    }
+
+    /// Has another build do cachewall's work too.
+    pub fn add_other_build(&mut self) {
+        self.sides.push(self.sides[0].clone().on(Module::OtherBuild).named("other build"));
     }
 }
 
@@ -35,6 +49,8 @@ impl Row {
 pub enum Metric {
     /// Server CPU per pipelined operation.
     Cpu,
+    /// Server CPU per pipelined removal of prepared keys. The operation is: remove, then put back, which is not timed.
+    Removal,
     /// Time per change of holder. The operation is: acquire, release.
     HandOff,
     /// Median time from a fill to a waiter's reply. The operation is: miss, fill, a waiter's read.
@@ -45,11 +61,13 @@ pub enum Metric {
     Save,
     /// Server CPU to load them.
     Load,
+    Trial(Trial),
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Module {
     Cachewall,
+    OtherBuild,
     RedisBloom,
     ValkeyBloom,
     RedisCell,
@@ -79,12 +97,22 @@ pub struct Side {
     pub operation: Operation,
     /// Connections in the measurements that do not pipeline.
     pub clients: usize,
+    /// In place of the row's number of keys.
+    pub keys: Option<u64>,
     pub target: Option<Target>,
 }
 
 /// A side that needs no module.
 fn plain(name: &str, operation: Operation) -> Side {
-    Side { name: name.into(), module: None, preparation: Vec::new(), operation, clients: 50, target: None }
+    Side {
+        name: name.into(),
+        module: None,
+        preparation: Vec::new(),
+        operation,
+        clients: 50,
+        keys: None,
+        target: None,
+    }
 }
 
 fn cachewall(operation: Operation) -> Side {

@@ -2,13 +2,11 @@
 
 use super::Repeat::Once;
 use super::recipes::*;
-use super::{Metric, Row, Side, Target, USUAL, cachewall, plain, row};
+use super::{MILLION, Metric, Row, Side, Target, USUAL, cachewall, plain, protection, row};
 use crate::work::{Scale, op};
 
-const MILLION: u64 = 1_000_000;
-
 pub fn rows() -> Vec<Row> {
-    [cache_and_locks(), filters(), waiting()].into_iter().flatten().collect()
+    [cache_and_locks(), filters(), waiting(), protection::rows()].into_iter().flatten().collect()
 }
 
 fn cache_and_locks() -> Vec<Row> {

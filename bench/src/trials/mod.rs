@@ -1,0 +1,64 @@
+//! The measurements that are held against fixed limits, where there is no other side to compare with.
+
+mod catch_up;
+mod purge;
+mod turns;
+
+use anyhow::Result;
+
+pub use catch_up::Outage;
+pub use turns::{CAP, Crowd, Reader};
+
+use crate::measure::Runner;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Trial {
+    /// Readers share a group's places. The operation is: a read that polls, one that blocks, a fill.
+    Turns(Crowd),
+    /// The operation removes all the prepared keys, while another client pings.
+    Purge,
+    /// The operation makes the prepared filter trusted again, and shows that it is.
+    CatchUp(Outage),
+}
+
+/// One figure of one round.
+pub struct Finding {
+    pub name: &'static str,
+    pub unit: Unit,
+    pub value: f64,
+}
+
+#[derive(Clone, Copy)]
+pub enum Unit {
+    Seconds,
+    Times,
+    Share,
+    Count,
+}
+
+#[derive(Clone, Copy)]
+pub enum Limit {
+    AtMost(f64),
+    AtLeast(f64),
+}
+
+impl Unit {
+    fn of(self, name: &'static str, value: f64) -> Finding {
+        Finding { name, unit: self, value }
+    }
+}
+
+impl Trial {
+    /// A round takes seconds, and one of turns has hundreds of reads already.
+    pub fn most_rounds(self) -> usize {
+        if matches!(self, Self::Turns(_)) { 1 } else { 3 }
+    }
+
+    pub async fn round(self, runner: &mut Runner<'_>) -> Result<Vec<Finding>> {
+        match self {
+            Self::Turns(crowd) => turns::share_places(runner, crowd).await,
+            Self::Purge => purge::beside_pings(runner).await,
+            Self::CatchUp(outage) => catch_up::after(runner, outage).await,
+        }
+    }
+}
