@@ -55,18 +55,21 @@ fn large_purges() -> Vec<Row> {
 /// DEL shows what a large keyspace costs by itself, as it no longer fits the CPU's cache.
 fn small_purge() -> Row {
     let names = || (0..10).map(|place| format!("key{place}:{{n}}"));
+    let all = Vec::from_iter(names()).join(" ");
     let tens = |remove: &str, set: fn(String) -> String, keys: u64| {
-        let operation = names().fold(op(remove, "10"), |all, name| all.then(&set(name), "OK"));
+        let operation = names().fold(op(remove, "10"), |so_far, name| so_far.then(&set(name), "OK"));
         // A pass for each of a tag's keys, so that they do not lie side by side in memory.
         let preparation = names().map(|name| (PerKey, op(&set(name), "OK"))).collect();
+        // Reading the keys finishes their rehashing. It would not for their TTLs, so they have none.
         Side { preparation, keys: Some(keys / 10), ..cachewall(operation) }
+            .after(PerKey, op(&format!("EXISTS {all}"), "10"))
     };
     let tagged = |keys| {
-        tens("CACHE.PURGETAGS 1 tag:{n}", |name| format!("CACHE.SET {name} 1 3600000 TAGS 1 tag:{{n}}"), keys)
+        tens("CACHE.PURGETAGS 1 tag:{n}", |name| format!("CACHE.SET {name} 1 FOREVER TAGS 1 tag:{{n}}"), keys)
     };
     let strings = |keys| {
-        let del = format!("DEL {}", Vec::from_iter(names()).join(" "));
-        Side { module: None, ..tens(&del, |name| format!("SET {name} one PX 3600000"), keys) }
+        let del = format!("DEL {all}");
+        Side { module: None, ..tens(&del, |name| format!("SET {name} one"), keys) }
             .named(&format!("DEL among {}", short(keys)))
     };
     let (few, many) = (10_000, 5 * MILLION);
@@ -79,11 +82,12 @@ fn tag_memory() -> Vec<Row> {
     // Most unique names are a byte longer, which counts against cachewall.
     const NAME_BYTES: usize = 9;
     let tagged = |name: &str, title: &str, key: &str, tags: Vec<String>| {
+        // Without TTLs, whose table may still be rehashing on one side and not on the other.
         let entries = |options: &str| {
             let read = format!("CACHE.GETOREXPIRE {key}");
             let fill =
-                op(&read, LOAD).then(&format!("CACHE.FILL {key} {{2}} {{value}} 3600000{options}"), "1");
-            reading(cachewall(fill), op(&read, "hit {value} nil {positive}"))
+                op(&read, LOAD).then(&format!("CACHE.FILL {key} {{2}} {{value}} FOREVER{options}"), "1");
+            reading(cachewall(fill), op(&read, "hit {value} nil -1"))
         };
         let target = Some(Target::ExtraBytes((tags.len() * (64 + NAME_BYTES)) as f64));
         let sides = vec![
