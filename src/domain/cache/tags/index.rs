@@ -51,7 +51,9 @@ impl TagIndex {
     /// `None` if there are no tags.
     pub(in crate::domain::cache) fn add(&mut self, key: &KeyId, tags: Tags) -> Option<Member> {
         let space = (!tags.is_empty()).then(|| self.space_of(key.db))?;
-        let member = self.members.insert([&journal::encode(&space)[..], &key.name].concat().into());
+        let mut place = journal::encode(&space);
+        place.extend_from_slice(&key.name);
+        let member = self.members.insert(&place);
         for tag in tags.iter() {
             let tag = self.id_in(space, tag);
             self.tags += usize::from(self.first_from(tag, 0).is_none());
@@ -61,11 +63,13 @@ impl TagIndex {
     }
 
     pub(in crate::domain::cache) fn remove(&mut self, member: Member, tags: Tags) {
-        let Some(place) = self.members.remove(member) else { return };
+        let Some(space) = self.members.remove(member, |place| split(place).0) else { return };
         for tag in tags.iter() {
-            let tag = self.id_in(split(&place).0, tag);
-            self.links.remove((tag, member.0.get()));
-            self.tags = self.tags.saturating_sub(self.first_from(tag, 0).is_none().into());
+            let tag = self.id_in(space, tag);
+            // The next link mostly shows that the tag lives on, which saves a search.
+            let next = self.links.remove((tag, member.0.get()));
+            let is_gone = next.is_none_or(|(other, _)| other != tag) && self.first_from(tag, 0).is_none();
+            self.tags = self.tags.saturating_sub(is_gone.into());
         }
     }
 

@@ -47,15 +47,18 @@ impl<T: Ord + Copy> SortedSet<T> {
         }
     }
 
-    pub fn remove(&mut self, item: T) {
-        let Some((&bound, block)) = self.blocks.range_mut(..=item).next_back() else { return };
-        let Ok(at) = block.binary_search(&item) else { return };
+    /// Gives the item that followed it, if that is at hand.
+    pub fn remove(&mut self, item: T) -> Option<T> {
+        let (&bound, block) = self.blocks.range_mut(..=item).next_back()?;
+        let at = block.binary_search(&item).ok()?;
         block.remove(at);
+        let next = block.get(at).copied();
         if block.is_empty() {
             self.blocks.remove(&bound);
         } else if block.capacity() > 2 * block.len() + GROWTH {
             block.shrink_to_fit();
         }
+        next
     }
 }
 
@@ -79,12 +82,12 @@ mod tests {
                 set.insert(item);
                 model.insert(item);
             } else {
-                set.remove(item);
+                assert!(set.remove(item).is_none_or(|next| set.first_from(item) == Some(next)));
                 model.remove(&item);
             }
             assert_eq!(set.first_from(probe), model.range(probe..).next().copied(), "step {step}");
         }
-        model.into_iter().for_each(|item| set.remove(item));
+        model.into_iter().for_each(|item| _ = set.remove(item));
         assert!(set.blocks.is_empty());
     }
 }
