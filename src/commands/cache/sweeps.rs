@@ -9,7 +9,8 @@ use crate::domain::cache::{Cause, Member, Purge, Sweep};
 use crate::domain::time::{Instant, Millis};
 use crate::host::{Access, Alarm, Ctx, Deferred, Error, OwnedStr, Result, User};
 
-const SLICE: Duration = Duration::from_millis(2);
+/// Well under a tick of the timer, since one slice may run over its end, and the command's own may come just before.
+const SLICE: Duration = Duration::from_micros(500);
 
 /// How often a purge is tried again while the server takes no writes.
 const RETRY: Millis = Millis(20);
