@@ -15,13 +15,13 @@ impl Key<'_> {
         let mut counter = -1;
         // SAFETY: the key is open, and exists.
         let is_known =
-            self.exists() && unsafe { api!(RedisModule_GetLFU)(self.raw(), &mut counter) } == API_OK;
+            self.has_frequency() && unsafe { api!(RedisModule_GetLFU)(self.raw(), &mut counter) } == API_OK;
         counter.try_into().ok().filter(|_| is_known)
     }
 
     /// Under other policies than LFU it does nothing.
     pub fn set_frequency(&mut self, counter: u8) {
-        if self.exists() {
+        if self.has_frequency() {
             // SAFETY: the key is open, and exists.
             unsafe { api!(RedisModule_SetLFU)(self.raw(), counter.into()) };
         }
@@ -33,8 +33,15 @@ impl Key<'_> {
     }
 
     #[inline]
+    fn has_frequency(&self) -> bool {
+        self.ctx().evicts_by_frequency() && self.exists()
+    }
+
+    #[inline]
     pub(super) fn shelter<T: Value>(&mut self) {
-        if matches!(self.held::<T>(), Ok(Held::Value(value)) if value.needs_shelter(self.ctx())) {
+        if self.ctx().evicts_by_frequency()
+            && matches!(self.held::<T>(), Ok(Held::Value(value)) if value.needs_shelter(self.ctx()))
+        {
             self.mark_hottest();
         }
     }

@@ -6,6 +6,7 @@ use super::{Ctx, Global, Level};
 struct Limit {
     bytes: u64,
     evicts_any_key: bool,
+    is_by_frequency: bool,
 }
 
 struct Known {
@@ -26,6 +27,11 @@ impl Ctx {
     pub fn evicts_any_key(&self) -> bool {
         limit(self).evicts_any_key
     }
+
+    #[inline]
+    pub(super) fn evicts_by_frequency(&self) -> bool {
+        limit(self).is_by_frequency
+    }
 }
 
 #[inline]
@@ -44,6 +50,7 @@ fn read_config(ctx: &Ctx) -> Limit {
     let limit = Limit {
         bytes: info.number(c"maxmemory").unwrap_or(0),
         evicts_any_key: !policy.starts_with("volatile"),
+        is_by_frequency: policy.ends_with("lfu"),
     };
     KNOWN.with(ctx, |known| {
         if policy == "volatile-ttl" && !std::mem::replace(&mut known.has_warned, true) {

@@ -1,6 +1,7 @@
 //! Questions about the server and the caller.
 
 use std::ffi::CStr;
+use std::sync::OnceLock;
 
 use redis_module::raw;
 
@@ -68,8 +69,11 @@ impl Ctx {
         self.has_flag(raw::REDISMODULE_CTX_FLAGS_LUA)
     }
 
+    /// It cannot change, and the server works out all its flags for each question.
+    #[inline]
     pub fn is_cluster(&self) -> bool {
-        self.has_flag(raw::REDISMODULE_CTX_FLAGS_CLUSTER)
+        static IS_CLUSTER: OnceLock<bool> = OnceLock::new();
+        *IS_CLUSTER.get_or_init(|| self.has_flag(raw::REDISMODULE_CTX_FLAGS_CLUSTER))
     }
 
     /// Whether the server evicts keys when memory is full.

@@ -1,7 +1,5 @@
 //! One cache key, but for its bytes: a value, an absent mark or a pending miss, and the state of its reloading.
 
-use serde::{Deserialize, Serialize};
-
 use super::age::{Age, Life};
 use super::leases::{Grant, Leases};
 use super::popularity::Popularity;
@@ -15,7 +13,7 @@ pub struct Entry {
 }
 
 /// What only a sliding or reloading entry needs.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub(super) struct Extra {
     pub slide: Millis,
     /// The settle time that no slide may pass.

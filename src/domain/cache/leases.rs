@@ -1,6 +1,5 @@
 //! The leases of one key that may still fill it.
 
-use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::settling::Cut;
@@ -14,10 +13,10 @@ pub const GRACE: Millis = Millis(30_000);
 const MOST_KEPT_APART: usize = 16;
 
 /// One lease, or a range of old ones.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Grant {
-    first: u64,
-    last: u64,
+    pub(super) first: u64,
+    pub(super) last: u64,
     pub at: Instant,
     pub until: Instant,
     /// It runs out before `until` if its connection closes.
@@ -36,10 +35,10 @@ impl Grant {
     }
 }
 
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub struct Leases {
     /// Oldest first.
-    open: SmallVec<[Grant; 1]>,
+    pub(super) open: SmallVec<[Grant; 1]>,
 }
 
 impl Leases {

@@ -17,6 +17,7 @@ mod settling;
 mod state;
 mod step;
 mod tags;
+mod tail;
 #[cfg(test)]
 mod tests;
 

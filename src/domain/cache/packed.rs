@@ -4,19 +4,16 @@
 //! the host's 5 bytes | head: 16 | length of the tail: 3 | value | tail
 //! ```
 //!
-//! A hit reads the head and the value. The tail holds the tags and the state of a reload, if there are any.
-
-use std::num::NonZeroU32;
+//! A hit reads the head and the value. Most entries have no tail (`tail.rs`).
 
 use bitfield_struct::bitfield;
 use bytemuck::TransparentWrapper;
-use serde::{Deserialize, Serialize};
 
 use super::age::{Life, View};
 use super::entry::{Entry, Extra};
 use super::leases::Leases;
 use super::tags::{Member, Membership, TagIndex, Tags};
-use crate::domain::journal::{self, Record};
+use super::tail::{Tail, Words};
 use crate::domain::key::BLOCK_LENGTH_BYTES;
 use crate::domain::time::{Instant, Millis};
 
@@ -96,41 +93,6 @@ fn write_head(bytes: &mut [u8], head: Head, tail_length: usize) {
     bytes[HEAD_BYTES..][..TAIL_LENGTH_BYTES].copy_from_slice(&tail_length.to_le_bytes()[..TAIL_LENGTH_BYTES]);
 }
 
-/// The start of a tail. An `Extra` follows, unless it is the default.
-#[derive(Default, Serialize, Deserialize)]
-struct Tagging<'a> {
-    /// Of fixed size, so that it can be set in place. Zero until the entry is in the index.
-    member: [u8; 4],
-    tags: &'a [u8],
-}
-
-impl<'a> Tagging<'a> {
-    fn new(member: Option<Member>, tags: Tags<'a>) -> Self {
-        Self { member: member.map_or(0, |member| member.0.get()).to_le_bytes(), tags: tags.bytes() }
-    }
-
-    /// With the rest of the tail.
-    fn of(tail: &'a [u8]) -> (Self, &'a [u8]) {
-        if tail.is_empty() {
-            Default::default()
-        } else {
-            postcard::take_from_bytes(tail).expect("we wrote it")
-        }
-    }
-
-    fn member(&self) -> Option<Member> {
-        NonZeroU32::new(u32::from_le_bytes(self.member)).map(Member)
-    }
-
-    fn tail(&self, entry: &Entry) -> Record {
-        match (self.tags, entry.extra == Extra::default()) {
-            ([], true) => Record::new(),
-            (_, true) => journal::encode(self),
-            (_, false) => journal::encode(&(self, &entry.extra)),
-        }
-    }
-}
-
 /// Whether a read is served as it is, or takes a step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Glance {
@@ -149,12 +111,16 @@ pub struct Packed(Box<[u8]>);
 
 impl Packed {
     pub(super) fn new(entry: &Entry, value: &[u8], tags: Tags, member: Option<Member>) -> Self {
-        Self::with_tail(entry, value, &Tagging::new(member, tags).tail(entry))
-    }
-
-    fn with_tail(entry: &Entry, value: &[u8], tail: &[u8]) -> Self {
-        let mut block = [&[0; VALUE_AT], value, tail].concat();
+        let mut words = Words::new();
+        entry.extra.write_words(&mut words);
+        let tail = Tail { words: &words, member, tags };
+        let mut block = Vec::with_capacity(VALUE_AT + value.len() + tail.len());
+        block.extend_from_slice(&[0; VALUE_AT]);
         write_head(&mut block[BLOCK_LENGTH_BYTES..], Head::of(entry), tail.len());
+        if !value.is_empty() {
+            block.extend_from_slice(value);
+        }
+        tail.write(&mut block);
         Self(block.into())
     }
 
@@ -166,14 +132,15 @@ impl Packed {
 
     /// Keeps the tags, and the value if the entry still has one.
     pub(super) fn update(&mut self, entry: &Entry) {
-        let (value, tail) =
-            (if entry.life.has_value { self.value() } else { &[] }, self.tagging().tail(entry));
-        let tail_at = VALUE_AT + value.len();
-        if self.0.len() == tail_at + tail.len() {
-            self.0[tail_at..].copy_from_slice(&tail);
-            write_head(&mut self.0[BLOCK_LENGTH_BYTES..], Head::of(entry), tail.len());
+        let ((_, stored, tail), mut words) = (self.parts(), Words::new());
+        let (value, tail_length, tail) =
+            (if entry.life.has_value { self.value() } else { &[] }, tail.len(), Tail::read(tail));
+        entry.extra.write_words(&mut words);
+        // A soft purge changes only the head, and must not copy a large value.
+        if !self.0.is_empty() && value.len() == stored.len() && tail.words.iter().eq(&words) {
+            write_head(&mut self.0[BLOCK_LENGTH_BYTES..], Head::of(entry), tail_length);
         } else {
-            *self = Self::with_tail(entry, value, &tail);
+            *self = Self::new(entry, value, tail.tags, tail.member);
         }
     }
 
@@ -194,38 +161,36 @@ impl Packed {
         if head.has_value() { value } else { &[] }
     }
 
+    #[inline]
     pub fn entry(&self) -> Entry {
-        let (head, tail) = (self.parts().0, Tagging::of(self.parts().2).1);
-        let mut extra: Extra =
-            if tail.is_empty() { Extra::default() } else { journal::decode(tail).expect("we wrote it") };
+        let head = self.parts().0;
+        let mut entry = Entry { life: head.life(), extra: Extra::from_words(self.tail().words) };
         if head.is_void() {
-            extra.leases = Leases::default();
+            entry.extra.leases = Leases::default();
         }
-        Entry { life: head.life(), extra }
+        entry
     }
 
-    fn tagging(&self) -> Tagging<'_> {
-        Tagging::of(self.parts().2).0
+    #[inline]
+    fn tail(&self) -> Tail<'_> {
+        Tail::read(self.parts().2)
     }
 
     pub fn tags(&self) -> Tags<'_> {
-        Tags::trusted(self.tagging().tags)
+        self.tail().tags
     }
 
     pub fn member(&self) -> Option<Member> {
-        self.tagging().member()
+        self.tail().member
     }
 
     pub fn membership(&self) -> Option<Membership> {
-        Some(Membership(self.member()?, self.tagging().tags.into()))
+        Some(Membership(self.member()?, self.tags().bytes().into()))
     }
 
     pub(super) fn set_member(&mut self, member: Option<Member>) {
-        if member.is_some() {
-            let (tail_at, member) =
-                (self.0.len() - self.parts().2.len(), Tagging::new(member, Tags::default()).member);
-            self.0[tail_at..][..member.len()].copy_from_slice(&member);
-        }
+        let tail_at = self.0.len() - self.parts().2.len();
+        member.into_iter().for_each(|member| Tail::set_member(&mut self.0[tail_at..], member));
     }
 
     /// `draw` is for early refresh, unless that is off.
@@ -255,9 +220,9 @@ impl Packed {
     /// its leases end. With tags it becomes a miss, since no purge could find it under its new name.
     pub fn unlink(bytes: &mut [u8], index: &mut TagIndex) {
         let (head, _, tail) = parts(bytes);
-        let ((tagging, _), tail_length) = (Tagging::of(tail), tail.len());
-        if let Some(member) = tagging.member() {
-            index.remove(member, Tags::trusted(tagging.tags));
+        let (tail_length, tail) = (tail.len(), Tail::read(tail));
+        if let Some(member) = tail.member {
+            index.remove(member, tail.tags);
             write_head(bytes, Head::new(), 0);
         } else if tail_length > 0 {
             write_head(bytes, head.with_is_void(true), tail_length);

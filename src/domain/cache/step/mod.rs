@@ -93,6 +93,7 @@ pub struct Step<'a, W> {
 }
 
 impl<'a, W: AsRef<Request>> Step<'a, W> {
+    #[inline(always)]
     pub fn begin(
         found: Found<'a>,
         packed: &'a mut Packed,
@@ -110,6 +111,7 @@ impl<'a, W: AsRef<Request>> Step<'a, W> {
         step
     }
 
+    #[inline(always)]
     pub fn finish(mut self) -> Outcome<W> {
         self.serve_readers();
         if let Some(write) = &mut self.outcome.write {
@@ -141,7 +143,8 @@ impl<'a, W: AsRef<Request>> Step<'a, W> {
 
     fn repack(&mut self, value: &[u8], tags: Tags) {
         let (index, mut member) = (&mut self.cache.index, self.packed.member());
-        if tags != self.packed.tags() {
+        // Comparing two empty slices is surprisingly slow.
+        if (member.is_some() || !tags.is_empty()) && tags != self.packed.tags() {
             member.into_iter().for_each(|old| index.remove(old, self.packed.tags()));
             member = index.add(self.found.key, tags);
         }

@@ -58,6 +58,7 @@ impl<'a> Tags<'a> {
     pub fn iter(self) -> impl Iterator<Item = &'a [u8]> {
         let mut rest = self.0;
         std::iter::from_fn(move || {
+            rest.first()?;
             let tag;
             (tag, rest) = postcard::take_from_bytes(rest).ok()?;
             Some(tag)
