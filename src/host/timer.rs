@@ -19,7 +19,7 @@ use crate::domain::time::{Instant, Millis};
 const LONGEST_STEP: Millis = Millis(60_000);
 
 /// A tick starts no job after this long. The server then serves its clients for a millisecond or more.
-const TICK: Duration = Duration::from_millis(2);
+const TICK: Duration = Duration::from_micros(1_500);
 
 type Job = Box<dyn FnOnce(&Ctx)>;
 

@@ -8,7 +8,7 @@ use super::{MILLION, Metric, Row, Side, Target, USUAL, cachewall, plain, row, sh
 use crate::trials::Limit::{AtLeast, AtMost};
 use crate::trials::Reader::{Blocking, Polling, Quitting};
 use crate::trials::{CAP, Crowd, Outage, Trial};
-use crate::work::{Operation, Scale, op};
+use crate::work::{Scale, op};
 
 const LOAD: &str = "load nil {positive} {positive}";
 
@@ -144,11 +144,10 @@ fn replicated() -> Vec<Row> {
         .then("CACHE.FILL key:{n} {2} {value} 3600000 TAGS 2 table row:{n}", "1");
     let fills = vec![cachewall(guarded), lua_fill(), fill().named("no options")];
 
-    let removing = |remove: Operation, set| cachewall(remove.then(set, "OK")).after(PerKey, op(set, "OK"));
+    // In this order, since a value that is stored after the purge is gone when the settle time ends.
     let purges = vec![
-        removing(op("CACHE.PURGE key:{n} SETTLE 1000", "1"), "CACHE.SET key:{n} {value} 3600000"),
-        Side { module: None, ..removing(op("DEL key:{n}", "1"), "SET key:{n} {value} PX 3600000") }
-            .named("plain DEL"),
+        cachewall(op("CACHE.SET key:{n} {value} 3600000", "OK").then("CACHE.PURGE key:{n} SETTLE 1000", "1")),
+        plain("plain SET and DEL", op("SET key:{n} {value} PX 3600000", "OK").then("DEL key:{n}", "1")),
     ];
 
     let screened = op("CACHE.GETOREXPIRE key:{any} FILTER filter item:{any}", "hit {value} nil {positive}");
@@ -165,7 +164,7 @@ fn replicated() -> Vec<Row> {
     vec![
         with_replica("mget", "CACHE.MGET of 100", page, pages),
         with_replica("fill", "miss and fill with GROUP, KEEPALIVE and 2 tags", USUAL, fills),
-        with_replica("purge", "CACHE.PURGE with SETTLE", USUAL, purges).measuring(Metric::Removal),
+        with_replica("purge", "CACHE.SET and CACHE.PURGE with SETTLE", USUAL, purges),
         with_replica("filter", "hit with FILTER", USUAL, hits),
     ]
 }
