@@ -48,7 +48,8 @@ fn assert_catches_up(client: &mut Client, old: i64) -> i64 {
 
 #[test]
 fn after_a_restart_that_lost_adds() {
-    let mut server = Server::start();
+    // An AOF would keep the adds.
+    let mut server = Server::with(&["appendonly no"]);
     let mut client = server.client();
     marked(&mut client, IDS);
     client.ok("SAVE");
