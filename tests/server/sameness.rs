@@ -153,6 +153,19 @@ fn replicas_follow_every_command_and_timer() {
 }
 
 #[test]
+fn a_hold_whose_time_runs_out_during_a_pause_leaves_the_data_the_same() {
+    let primary = Server::start();
+    let (replica, mut client) = (primary.replica(&[]), primary.client());
+    client.ok("LOCK.ACQUIRE lock kept 600000 READ KEEPALIVE 600000");
+    client
+        .atomically(&[&Call::of("LOCK.ACQUIRE lock brief 300 READ"), &Call::of("CLIENT PAUSE 600000 WRITE")]);
+    let expected = primary.contents();
+    wait_until("the brief hold is over", || client.ok("LOCK.INFO lock").field("holders").items().len() == 1);
+    replica.catch_up_with(&primary);
+    replica.contents().assert_same_as(&expected, "replica");
+}
+
+#[test]
 fn grants_by_timers_reach_the_replica_and_the_aof() {
     let primary = Server::durable();
     let replica = primary.replica(&[]);

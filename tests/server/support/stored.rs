@@ -20,21 +20,27 @@ pub struct Contents {
 impl Contents {
     #[track_caller]
     pub fn assert_same_as(&self, other: &Self, what: &str) {
-        self.assert_carried_over_from(other, what);
+        self.assert_keys_match(other, what, |_| false);
         assert_eq!(self.digest, other.digest, "{what}");
     }
 
     /// For a primary that got the data from another: it gives kept-alive holds deadlines of its own.
+    /// Their locks are compared by who holds them, so none of those holds may end between the two readings.
     #[track_caller]
     pub fn assert_carried_over_from(&self, other: &Self, what: &str) {
+        let is_kept = |key: &_| self.kept_alive.contains_key(key) && other.kept_alive.contains_key(key);
+        self.assert_keys_match(other, what, is_kept);
+    }
+
+    #[track_caller]
+    fn assert_keys_match(&self, other: &Self, what: &str, by_holders: impl Fn(&(u8, String)) -> bool) {
         let now = self.read_by.max(other.read_by);
         for key in self.keys.keys().chain(other.keys.keys()) {
             let [ours, theirs] = [self, other].map(|side| {
                 let (digest, expiry) =
                     side.keys.get(key).filter(|(_, expiry)| *expiry == -1 || *expiry > now)?;
-                let is_kept = self.kept_alive.contains_key(key) && other.kept_alive.contains_key(key);
                 Some((
-                    if is_kept { Reply::Array(side.kept_alive[key].clone()) } else { digest.clone() },
+                    if by_holders(key) { Reply::Array(side.kept_alive[key].clone()) } else { digest.clone() },
                     expiry,
                 ))
             });
