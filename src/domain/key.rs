@@ -2,6 +2,7 @@
 
 use crc::{CRC_16_XMODEM, Crc};
 use smallvec::SmallVec;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// A user's bytes, inline up to the length of a UUID in text.
 pub type Name = SmallVec<[u8; 40]>;
@@ -36,6 +37,12 @@ impl KeyId {
 /// The heap memory behind a name, for `MEMORY USAGE`.
 pub fn spilled_bytes(name: &Name) -> usize {
     if name.spilled() { name.capacity() } else { 0 }
+}
+
+/// For state that goes by a key or a tag without keeping its name. Each database has hashes of its own.
+#[inline]
+pub fn hash_in(db: Db, name: &[u8], seed: u64) -> u64 {
+    xxh3_64_with_seed(name, seed.wrapping_add(db as u64))
 }
 
 /// The part of a name that decides its slot in a cluster, if its braces mark one.

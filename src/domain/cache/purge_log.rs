@@ -3,12 +3,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use xxhash_rust::xxh3::xxh3_64_with_seed;
-
 use super::forgotten::Forgotten;
 use super::settling::{Cut, MOST_SETTLING};
 use super::tags::Tags;
-use crate::domain::key::Db;
+use crate::domain::key::{Db, hash_in};
 use crate::domain::time::{Instant, Millis};
 
 /// More are kept while their settle times run.
@@ -113,6 +111,6 @@ impl PurgeLog {
     }
 
     fn hash(&self, db: Db, tag: &[u8]) -> u64 {
-        xxh3_64_with_seed(tag, self.seed.wrapping_add(db as u64))
+        hash_in(db, tag, self.seed)
     }
 }

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::forgotten::Forgotten;
 use crate::domain::agenda::Agenda;
-use crate::domain::key::KeyId;
+use crate::domain::key::{KeyId, hash_in};
 use crate::domain::time::Instant;
 
 /// About 14 MB.
@@ -92,6 +91,6 @@ impl Settling {
     }
 
     fn hash(&self, key: &KeyId) -> u64 {
-        xxh3_64_with_seed(&key.name, self.seed.wrapping_add(key.db as u64))
+        hash_in(key.db, &key.name, self.seed)
     }
 }

@@ -144,7 +144,8 @@ impl Groups {
 
     /// Frees all places of a group and closes its breaker. The leases run on. Says whether there is such a group.
     pub fn reset(&mut self, name: &[u8], now: Instant) -> bool {
-        let (id, exists) = (self.id_of(name), self.groups.contains_key(&self.id_of(name)));
+        let id = self.id_of(name);
+        let exists = self.groups.contains_key(&id);
         self.close_breaker(id);
         for lease in self.loads.of_group(id) {
             let Some(load) = self.loads.by_lease.get_mut(&lease) else { continue };

@@ -26,7 +26,7 @@ use turns::{Pace, Turns};
 use uptime::Uptime;
 
 use super::step::{Hindrance, Need};
-use crate::domain::key::{KeyId, Name};
+use crate::domain::key::{KeyId, Name, hash_in};
 use crate::domain::time::{Instant, Millis};
 
 const PLACES_PER_KEY: usize = 2;
@@ -240,7 +240,7 @@ impl Groups {
     }
 
     fn claimant_of(&self, key: &KeyId) -> Claimant {
-        Claimant(xxh3_64_with_seed(&key.name, self.seed.wrapping_add(key.db as u64)))
+        Claimant(hash_in(key.db, &key.name, self.seed))
     }
 
     fn group(&mut self, Claim { ask, group: id, .. }: Claim, now: Instant) -> &mut Group {

@@ -6,13 +6,11 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
-use xxhash_rust::xxh3::xxh3_64_with_seed;
-
 use super::list::Tags;
 use super::members::{Member, Members};
 use super::sorted::SortedSet;
 use crate::domain::journal;
-use crate::domain::key::{Db, KeyId};
+use crate::domain::key::{Db, KeyId, hash_in};
 
 /// The number that a database had before any SWAPDB. It stays with the keys.
 type Space = Db;
@@ -107,7 +105,7 @@ impl TagIndex {
     }
 
     fn id_in(&self, space: Space, tag: &[u8]) -> TagId {
-        TagId(bytemuck::cast(xxh3_64_with_seed(tag, self.seed.wrapping_add(space as u64))))
+        TagId(bytemuck::cast(hash_in(space, tag, self.seed)))
     }
 }
 
