@@ -157,8 +157,8 @@ fn a_hold_whose_time_runs_out_during_a_pause_leaves_the_data_the_same() {
     let primary = Server::start();
     let (replica, mut client) = (primary.replica(&[]), primary.client());
     client.ok("LOCK.ACQUIRE lock kept 600000 READ KEEPALIVE 600000");
-    client
-        .atomically(&[&Call::of("LOCK.ACQUIRE lock brief 300 READ"), &Call::of("CLIENT PAUSE 600000 WRITE")]);
+    let (hold, pause) = (Call::of("LOCK.ACQUIRE lock brief 300 READ"), Call::of("CLIENT PAUSE 600000 WRITE"));
+    assert!(client.atomically(&[&hold, &pause]).unwrap()[0].int() > 0);
     let expected = primary.contents();
     wait_until("the brief hold is over", || client.ok("LOCK.INFO lock").field("holders").items().len() == 1);
     replica.catch_up_with(&primary);
