@@ -48,6 +48,20 @@ fn whatever_is_stored_meanwhile_is_cut_and_replicas_show_it() {
 }
 
 #[test]
+fn it_outlasts_the_eviction_of_its_key() {
+    by_key_and_by_tag(|_, client, purge| {
+        client.ok(format!("{purge} SETTLE {MINUTE}"));
+        set(client, "");
+        client.ok("CONFIG SET maxmemory-policy allkeys-lru maxmemory 1");
+        wait_until("the key is evicted", || client.statistic("evicted_keys") == 1);
+        client.ok("CONFIG SET maxmemory 0");
+        assert_eq!(get(client, "k").status, "miss");
+        set(client, "");
+        assert_about(get(client, "k").ms, MINUTE);
+    });
+}
+
+#[test]
 fn at_its_end_a_value_is_gone_or_stale_and_a_late_fill_is_refused() {
     by_key_and_by_tag(|_, client, purge| {
         for (how, status) in [("", "miss"), ("SOFT", "stale")] {
