@@ -107,7 +107,7 @@ fn use_entry(packed: &mut Packed, call: &Use) {
     let mut step = cache::Step::begin(found, packed, &mut queue, &mut cache, &mut leases);
     let request = Request { lease: call.duration(), keep_alive: None, group: None };
     let tags = TagList::new(call.bytes.chunks(3).take(9)).unwrap();
-    let stored = Stored { value: Some(call.bytes), age, tags: tags.as_tags() };
+    let stored = Stored { value: Some(call.bytes), age, tags: tags.as_tags(), is_from_snapshot: false };
     match call.action % 6 {
         0 => _ = step.read(&request, Reading::Due),
         1 => _ = step.read(&request, Reading::Plain),

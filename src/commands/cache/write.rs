@@ -9,10 +9,10 @@ use crate::domain::time::Millis;
 use crate::host::{Access, Args, Command, Ctx, Error, Flag, OK, Param, Result, Str};
 use crate::{options, settings};
 
-options!(StoreOption { Stale = "STALE", Jitter = "JITTER", Sliding = "SLIDING", Ttl = "TTL", Tags = "TAGS", Settle = "SETTLE" });
+options!(StoreOption { Stale = "STALE", Jitter = "JITTER", Sliding = "SLIDING", Ttl = "TTL", Tags = "TAGS", Settle = "SETTLE", Snapshot = "SNAPSHOT" });
 options!(FailOption { Backoff = "BACKOFF", KeyOnly = "KEYONLY" });
 
-use StoreOption::{Jitter, Settle, Sliding, Stale, Tags, Ttl};
+use StoreOption::{Jitter, Settle, Sliding, Snapshot, Stale, Tags, Ttl};
 
 const KEY: Param = Param::key("key", Access::Write);
 const LEASE: Param = Param::integer("lease");
@@ -28,13 +28,14 @@ const AGE: Param = Param::block(
 );
 const TAGS: Param =
     Param::block("tags", &[Param::integer("count"), Param::bytes("tag").repeated()]).option(Tags.token());
+const SNAPSHOT: Param = Param::flag(Snapshot.token()).optional();
 
 pub const FILL: Command = Command {
     name: "CACHE.FILL",
     summary: "Stores the row that a lease holder loaded. Answers 0 if the lease no longer counts.",
     complexity: "O(1), O(1) for each waiter, and O(log n) for each tag",
     flags: &[Flag::Write],
-    params: &[KEY, LEASE, VALUE, AGE, TAGS],
+    params: &[KEY, LEASE, VALUE, AGE, TAGS, SNAPSHOT],
     example: r#"
 > CACHE.GETOREXPIRE user:1
 1) load
@@ -54,7 +55,7 @@ pub const ABSENT: Command = Command {
     summary: "Stores that the row does not exist. Answers 0 if the lease no longer counts.",
     complexity: "O(1), O(1) for each waiter, and O(log n) for each tag",
     flags: &[Flag::Write],
-    params: &[KEY, LEASE, Param::integer("ms").option(Ttl.token()), TAGS],
+    params: &[KEY, LEASE, Param::integer("ms").option(Ttl.token()), TAGS, SNAPSHOT],
     example: r#"
 > CACHE.GETOREXPIRE user:404
 1) load
@@ -121,12 +122,13 @@ struct Storing {
     age: Age,
     tags: TagList,
     settle: Millis,
+    is_from_snapshot: bool,
 }
 
 impl Storing {
     fn parse(ctx: &Ctx, mut args: Args, fresh: Millis, allowed: &[StoreOption]) -> Result<Self> {
         let (mut age, mut jitter) = (Age::fresh_for(fresh), settings::JITTER_PERCENT.get());
-        let (mut tags, mut settle) = (TagList::default(), Millis::ZERO);
+        let (mut tags, mut settle, mut is_from_snapshot) = (TagList::default(), Millis::ZERO, false);
         while let Some(option) = args.option_of(allowed)? {
             match option {
                 Stale => age.stale = args.duration_or_forever("ms", 0)?,
@@ -141,20 +143,26 @@ impl Storing {
                     tags = TagList::new(words.iter().map(|tag| tag.bytes())).ok_or_else(too_long)?;
                 }
                 Settle => settle = Millis(args.integer("ms", limits::SETTLE)?),
+                Snapshot => is_from_snapshot = true,
             }
         }
-        Ok(Self { age: age.jittered(jitter, ctx.random()), tags, settle })
+        Ok(Self { age: age.jittered(jitter, ctx.random()), tags, settle, is_from_snapshot })
     }
 
     fn stored<'a>(&'a self, value: Option<&'a Str>) -> Stored<'a> {
-        Stored { value: value.map(Str::bytes), age: self.age, tags: self.tags.as_tags() }
+        Stored {
+            value: value.map(Str::bytes),
+            age: self.age,
+            tags: self.tags.as_tags(),
+            is_from_snapshot: self.is_from_snapshot,
+        }
     }
 }
 
 fn fill(ctx: &Ctx, mut args: Args) -> Result {
     let (name, lease, value) = (args.word("key")?, parse_lease(&mut args)?, args.word("value")?);
     let fresh = args.duration_or_forever("fresh-ms", 1)?;
-    let storing = Storing::parse(ctx, args, fresh, &[Stale, Jitter, Sliding, Tags])?;
+    let storing = Storing::parse(ctx, args, fresh, &[Stale, Jitter, Sliding, Tags, Snapshot])?;
     store(ctx, Call { name, value: Some(value) }, lease, &storing)
 }
 
@@ -164,7 +172,7 @@ fn absent(ctx: &Ctx, mut args: Args) -> Result {
         ctx,
         name.into(),
         lease,
-        &Storing::parse(ctx, args, settings::ABSENT_TTL_MS.millis(), &[Ttl, Tags])?,
+        &Storing::parse(ctx, args, settings::ABSENT_TTL_MS.millis(), &[Ttl, Tags, Snapshot])?,
     )
 }
 

@@ -48,6 +48,20 @@ fn whatever_is_stored_meanwhile_is_cut_and_replicas_show_it() {
 }
 
 #[test]
+fn a_row_from_a_snapshot_is_stored_only_outside_it() {
+    for store in ["CACHE.FILL k # v FOREVER SNAPSHOT TAGS 1 t", "CACHE.ABSENT k # TAGS 1 t snapshot"] {
+        by_key_and_by_tag(|_, client, purge| {
+            for (settle, is_stored) in [(0, 1), (MINUTE, 0)] {
+                client.ok(format!("{purge} SETTLE {settle}"));
+                let lease = lease(client, "k");
+                assert_eq!(client.call(store.replace('#', &lease.to_string())), is_stored);
+            }
+            assert_eq!(client.read("k").status, "load");
+        });
+    }
+}
+
+#[test]
 fn it_outlasts_the_eviction_of_its_key() {
     by_key_and_by_tag(|_, client, purge| {
         client.ok(format!("{purge} SETTLE {MINUTE}"));

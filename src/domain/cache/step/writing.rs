@@ -32,6 +32,8 @@ pub struct Stored<'a> {
     pub value: Option<&'a [u8]>,
     pub age: Age,
     pub tags: Tags<'a>,
+    /// The row may have been read before the lease was granted, and so before a purge that is still settling.
+    pub is_from_snapshot: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -51,8 +53,8 @@ impl<W: AsRef<Request>> Step<'_, W> {
         let cut = Cut::overlap(
             self.cache.purges.cut_after(key.db, stored.tags, grant.at).into_iter().chain(grant.cut),
         );
-        let may_be_old =
-            self.cache.purges.outdates(key.db, stored.tags, lease) || cut.is_some_and(|cut| cut.at <= now);
+        let may_be_old = self.cache.purges.outdates(key.db, stored.tags, lease)
+            || cut.is_some_and(|cut| cut.at <= now || stored.is_from_snapshot);
         let lacks_memory = self.found.memory_full && (has_value || !stored.tags.is_empty());
         if may_be_old || lacks_memory {
             self.give_up(lease, Millis::ZERO);

@@ -74,7 +74,9 @@ impl Node {
     }
 
     fn store(&mut self, key: u32, lease: u64, value: Option<&[u8]>, age: Age) -> bool {
-        self.step(key, |step| step.fill(lease, Stored { value, age, tags: Tags::default() }))
+        self.step(key, |step| {
+            step.fill(lease, Stored { value, age, tags: Tags::default(), is_from_snapshot: false })
+        })
     }
 
     fn fill(&mut self, key: u32, lease: u64) -> bool {
@@ -95,7 +97,10 @@ impl Node {
 
     fn set(&mut self, key: u32, value: &[u8], age: Age) {
         self.step(key, |step| {
-            step.set(Stored { value: Some(value), age, tags: Tags::default() }, Millis::ZERO)
+            step.set(
+                Stored { value: Some(value), age, tags: Tags::default(), is_from_snapshot: false },
+                Millis::ZERO,
+            )
         });
     }
 

@@ -20,14 +20,25 @@ impl Node {
     fn fill_tagged(&mut self, key: u32, lease: u64, tag: &[u8]) -> bool {
         let tags = TagList::new([tag]).unwrap();
         self.step(key, |step| {
-            step.fill(lease, Stored { value: Some(b"row"), age: age(LONG, LONG), tags: tags.as_tags() })
+            step.fill(
+                lease,
+                Stored {
+                    value: Some(b"row"),
+                    age: age(LONG, LONG),
+                    tags: tags.as_tags(),
+                    is_from_snapshot: false,
+                },
+            )
         })
     }
 
     fn put(&mut self, key: u32, age: Age, tags: &[&[u8]], settle: u64) {
         let tags = TagList::new(tags.iter().copied()).unwrap();
         self.step(key, |step| {
-            step.set(Stored { value: Some(b"row"), age, tags: tags.as_tags() }, Millis(settle))
+            step.set(
+                Stored { value: Some(b"row"), age, tags: tags.as_tags(), is_from_snapshot: false },
+                Millis(settle),
+            )
         });
     }
 

@@ -186,7 +186,12 @@ impl Simulation {
                     sliding: exists && roll < 10,
                     ..age(self.rng.random_range(20..400), if exists { roll % 2 * 200 } else { 0 })
                 };
-                let stored = Stored { value: exists.then_some(&row), age, tags: tags.as_tags() };
+                let stored = Stored {
+                    value: exists.then_some(&row),
+                    age,
+                    tags: tags.as_tags(),
+                    is_from_snapshot: false,
+                };
                 if self.node.step(key, |step| step.fill(lease, stored)) {
                     self.places.filled(key, lease);
                     self.rows.filled(key, version, age, now);
