@@ -1,0 +1,195 @@
+"""One node or a cluster, with a proxy before each server. Scenarios look at the servers directly."""
+
+import itertools
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+from redis.crc import key_slot
+
+import servers
+from harness.proxy import Command, Proxy, Trap
+from servers import HOST, Server, wait_until
+
+# Early refresh is left to chance, so only the scenarios about it turn it on.
+WITH_MODULE = (servers.LOAD_MODULE, servers.LONG_BACKOFF, "cachewall.early-refresh no")
+PRODUCTION = ("io-threads 4", "appendonly yes")
+
+
+@dataclass
+class Node:
+    server: Server
+    proxy: Proxy
+
+    def do(self, *words: object) -> Any:
+        return self.server.admin.execute_command(*words)
+
+
+class Deployment:
+    def __init__(
+        self,
+        binary: str,
+        is_cluster: bool,
+        config: Sequence[str] = WITH_MODULE,
+        slots: Sequence[str] = servers.THIRDS,
+    ) -> None:
+        """Starts the servers. They are usable after `wait_until_ready`."""
+        self.binary = binary
+        self.is_cluster = is_cluster
+        self.commands: list[Command] = []
+        self._traps: list[Trap] = []
+        self._slots = slots if is_cluster else [f"0-{servers.SLOTS - 1}"]
+        self._moved: dict[int, Node] = {}
+        with ExitStack() as stack:
+            ports = [stack.enter_context(servers.reserved_port()) for _ in self._slots]
+            if is_cluster:
+                forming = servers.forming_cluster(*config, binary=binary, slots=slots, announced=ports)
+                started = stack.enter_context(forming)
+            else:
+                started = [stack.enter_context(servers.running(*config, binary=binary))]
+            self.nodes = []
+            for server, port in zip(started, ports, strict=True):
+                proxy = Proxy(port, self.commands, self._traps)
+                proxy.target = server.port
+                proxy.start()
+                stack.callback(proxy.stop)
+                self.nodes.append(Node(server, proxy))
+            self._stack = stack.pop_all()
+
+    def wait_until_ready(self) -> None:
+        if self.is_cluster:
+            servers.wait_until_formed([node.server for node in self.nodes])
+
+    def close(self) -> None:
+        self._stack.close()
+
+    @property
+    def address(self) -> dict[str, Any]:
+        """The `redis` field of an adapter's `open`."""
+        return {"host": HOST, "port": self.nodes[0].proxy.port} | (
+            {"cluster": True} if self.is_cluster else {}
+        )
+
+    # Where keys live
+
+    def node_of(self, key: str) -> Node:
+        slot = key_slot(key.encode())
+        if slot in self._moved:
+            return self._moved[slot]
+        ends = (int(owned.split("-")[1]) if owned else -1 for owned in self._slots)
+        return next(node for node, last in zip(self.nodes, ends, strict=True) if slot <= last)
+
+    def keys_on(self, node: Node, count: int, stem: str = "key") -> list[str]:
+        names: Iterator[str] = (f"{stem}:{number}" for number in itertools.count())
+        return list(itertools.islice((key for key in names if self.node_of(key) is node), count))
+
+    def keys_beside(self, key: str, count: int) -> list[str]:
+        """Other keys of the same node, since groups, breakers and outages are a node's own."""
+        return self.keys_on(self.node_of(key), count, f"beside-{key}")
+
+    def begin_move(self, key: str, target: Node) -> None:
+        """Moves the keys of this key's slot. Until `end_move` their old node answers ASK."""
+        slot, source = key_slot(key.encode()), self.node_of(key)
+        target.do("CLUSTER", "SETSLOT", slot, "IMPORTING", source.do("CLUSTER", "MYID"))
+        source.do("CLUSTER", "SETSLOT", slot, "MIGRATING", target.do("CLUSTER", "MYID"))
+        while keys := source.do("CLUSTER", "GETKEYSINSLOT", slot, 1000):
+            source.do("MIGRATE", HOST, target.server.port, "", 0, 20_000, "REPLACE", "KEYS", *keys)
+
+    def end_move(self, key: str, target: Node) -> None:
+        slot, owner = key_slot(key.encode()), target.do("CLUSTER", "MYID")
+        for node in [target, *(node for node in self.nodes if node is not target)]:
+            node.do("CLUSTER", "SETSLOT", slot, "NODE", owner)
+        self._moved[slot] = target
+
+    # What the servers hold
+
+    def do(self, command: str, key: str, *words: object) -> Any:
+        return self.node_of(key).do(command, key, *words)
+
+    def everywhere(self, *words: object) -> list[Any]:
+        return [node.do(*words) for node in self.nodes]
+
+    def store(self, key: str, value: object, *options: object) -> None:
+        self.do("CACHE.SET", key, json.dumps(value), *(options or [600_000]))
+
+    def status(self, key: str) -> str:
+        return str(self.do("CACHE.GET", key)[0])
+
+    def value(self, key: str) -> Any:
+        stored = self.do("CACHE.GET", key)[1]
+        return None if stored is None else json.loads(stored)
+
+    def info(self, key: str) -> dict[str, Any]:
+        return as_map(self.do("CACHE.INFO", key))
+
+    def holders(self, lock: str) -> list[dict[str, Any]]:
+        return [as_map(holder) for holder in as_map(self.do("LOCK.INFO", lock)).get("holders", [])]
+
+    def lock_waiters(self, lock: str) -> int:
+        return int(as_map(self.do("LOCK.INFO", lock)).get("waiters", 0))
+
+    def group(self, field: str, name: str = "default") -> int:
+        """A figure of the group's line in INFO, summed over the nodes."""
+        lines = (line for node in self.nodes for line in self._section(node).values())
+        return sum(line[field] for line in lines if isinstance(line, dict) and line.get("name") == name)
+
+    def counter(self, name: str) -> int:
+        return sum(self._section(node)[f"cachewall_{name}"] for node in self.nodes)
+
+    def wait_for_value(self, key: str, value: object) -> None:
+        wait_until(lambda: self.value(key) == value, f"{key} to hold {value!r}")
+
+    def wait_for_waiter(self, key: str) -> None:
+        wait_until(lambda: self.info(key).get("waiters"), f"a reader to wait for {key}")
+
+    def _section(self, node: Node) -> Any:
+        return node.server.admin.info("cachewall")
+
+    # What the packages send, and the faults that it meets
+
+    def sent(self, *words: str) -> list[Command]:
+        return [command for command in list(self.commands) if command.matches(*words)]
+
+    def set_trap(self, trap: Trap) -> Trap:
+        self._traps.append(trap)
+        return trap
+
+    def hold_reply(self, *words: str) -> Trap:
+        """Holds the reply to the next such command, and what follows it on that connection."""
+        return self.set_trap(Trap("hold reply", lambda command: command.matches(*words)))
+
+    def lose_reply(self, *words: str) -> Trap:
+        """The server runs the next such command, and the connection breaks in place of the reply."""
+        return self.set_trap(Trap("lose reply", lambda command: command.matches(*words)))
+
+    def lose_command(self, *words: str, times: float = 1) -> Trap:
+        """The connection breaks before the server gets the command."""
+        return self.set_trap(Trap("lose command", lambda command: command.matches(*words), times))
+
+    def stop_faults(self) -> None:
+        for trap in self._traps:
+            trap.release()
+        for node in self.nodes:
+            node.proxy.thaw()
+
+
+def as_map(flat: list[Any] | None) -> dict[str, Any]:
+    return dict(zip(flat[::2], flat[1::2], strict=True)) if flat else {}
+
+
+class Clusters:
+    """Starts each cluster one scenario ahead, which hides the two seconds that a new primary waits."""
+
+    def __init__(self) -> None:
+        self._spares: dict[str, Deployment] = {}
+
+    def take(self, binary: str) -> Deployment:
+        taken = self._spares.pop(binary, None) or Deployment(binary, is_cluster=True)
+        self._spares[binary] = Deployment(binary, is_cluster=True)
+        return taken
+
+    def close(self) -> None:
+        for spare in self._spares.values():
+            spare.close()
