@@ -1,0 +1,191 @@
+//! Locks that renew themselves.
+
+mod hold;
+mod line;
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use self::hold::{Claim, Hold, Mode};
+pub use self::line::Connection;
+use self::line::Line;
+use crate::cache::Cache;
+use crate::error::{Error, Result};
+use crate::support::{CENTURY, owned, random_token, require};
+
+const DEFAULT_TTL: Duration = Duration::from_secs(10);
+
+impl<C> Cache<C> {
+    /// Asks for the exclusive lock `key` when awaited.
+    pub fn lock(&self, key: impl AsRef<[u8]>) -> LockRequest {
+        self.lock_all([key])
+    }
+
+    /// Asks for all of `keys` or none. They are taken in sorted order, so two such callers cannot deadlock.
+    pub fn lock_all(&self, keys: impl IntoIterator<Item: AsRef<[u8]>>) -> LockRequest {
+        LockRequest::new(Line::Cache(self.shared.clone()), owned(keys))
+    }
+}
+
+/// A lock that has not been asked for yet. Awaiting it gives a [`LockGuard`], [`Error::LockBusy`], or
+/// [`Error::Redis`]: there is no falling back to "no lock". Dropping the future gives up any hold or wait.
+#[must_use = "a lock is taken only when this is awaited"]
+pub struct LockRequest {
+    line: Line,
+    keys: Vec<Vec<u8>>,
+    mode: Mode,
+    ttl: Duration,
+    wait: Option<Duration>,
+}
+
+impl LockRequest {
+    fn new(line: Line, keys: Vec<Vec<u8>>) -> Self {
+        Self { line, keys, mode: Mode::Exclusive, ttl: DEFAULT_TTL, wait: None }
+    }
+
+    /// How long the lock outlives a holder that has died. A living one renews it. Default: 10 s.
+    pub fn ttl(self, time: Duration) -> Self {
+        Self { ttl: time.min(CENTURY), ..self }
+    }
+
+    /// How long to wait for it; zero tries once. Default: 5 s more than the ttl, which outlasts a dead holder.
+    pub fn wait(self, time: Duration) -> Self {
+        Self { wait: Some(time.min(CENTURY)), ..self }
+    }
+
+    /// Shares the lock with other readers.
+    pub fn read(self) -> Self {
+        Self { mode: Mode::Read, ..self }
+    }
+
+    /// Shares the lock among up to `count` holders.
+    pub fn permits(self, count: u32) -> Self {
+        Self { mode: Mode::Permits(count), ..self }
+    }
+
+    async fn acquire(self) -> Result<LockGuard> {
+        let Self { line, mut keys, mode, ttl, wait } = self;
+        require(!keys.is_empty(), "a lock needs at least one key")?;
+        require(ttl.as_millis() > 0, "a lock's ttl must be at least 1 ms")?;
+        require(!matches!(mode, Mode::Permits(0)), "permits must be at least 1")?;
+        keys.sort_unstable();
+        keys.dedup();
+        let deadline = Instant::now() + wait.unwrap_or(ttl + Duration::from_secs(5));
+        let claim = Arc::new(Claim { line, token: new_token(), mode, ttl, lost: CancellationToken::new() });
+        let mut guard = LockGuard { fence: 0, claim, holds: Vec::with_capacity(keys.len()) };
+        for key in keys {
+            match Hold::acquire(&guard.claim, key, deadline).await {
+                Ok(hold) => guard.holds.push(hold),
+                Err(error) => return guard.abandon(error).await,
+            }
+        }
+        if guard.is_lost() {
+            return guard.abandon(Error::LockLost).await;
+        }
+        guard.fence = guard.holds.first().map_or(0, Hold::fence);
+        Ok(guard)
+    }
+}
+
+impl IntoFuture for LockRequest {
+    type Output = Result<LockGuard>;
+    type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.acquire())
+    }
+}
+
+/// `host:pid:random`, so that `LOCK.INFO` shows who holds a lock.
+fn new_token() -> String {
+    static PROCESS: LazyLock<String> = LazyLock::new(|| {
+        format!("{}:{}", hostname::get().unwrap_or_default().to_string_lossy(), std::process::id())
+    });
+    format!("{}:{}", *PROCESS, random_token())
+}
+
+/// A lock that is renewed until it is released or dropped.
+#[must_use = "the lock is released when its guard is dropped"]
+pub struct LockGuard {
+    /// Rises with every grant. Have the database refuse writes with an older one. With several keys it is that of
+    /// the first in sorted order; see [`fence_of`](Self::fence_of).
+    pub fence: u64,
+    claim: Arc<Claim>,
+    holds: Vec<Hold>,
+}
+
+impl LockGuard {
+    /// Takes an exclusive lock over a connection of the application's, without a [`Cache`].
+    ///
+    /// That connection is shared, so this waits by asking again, and not in the server's fair queue. It cannot see
+    /// whether the connection resends a release either. [`Cache::lock`] has neither limit.
+    pub async fn acquire(
+        redis: &impl Connection,
+        key: impl AsRef<[u8]>,
+        ttl: Duration,
+        wait: Duration,
+    ) -> Result<Self> {
+        LockRequest::new(Line::over(redis)?, owned([key])).ttl(ttl).wait(wait).await
+    }
+
+    /// The fence of one of the keys.
+    pub fn fence_of(&self, key: impl AsRef<[u8]>) -> Option<u64> {
+        self.holds.iter().find(|hold| hold.key() == key.as_ref()).map(Hold::fence)
+    }
+
+    /// The holder's name in `LOCK.INFO`.
+    pub fn token(&self) -> &str {
+        &self.claim.token
+    }
+
+    /// Whether a renewal was refused, or none was confirmed within the ttl.
+    pub fn is_lost(&self) -> bool {
+        self.claim.lost.is_cancelled() || self.holds.iter().any(Hold::has_run_out)
+    }
+
+    /// Completes once the lock is lost, or may be. Race the work against it in `tokio::select!`.
+    pub async fn lost(&self) {
+        self.claim.lost.cancelled().await;
+    }
+
+    /// Fails with [`Error::LockLost`] unless the lock was held all along. Dropping the guard also releases it, but
+    /// in the background and without telling.
+    pub async fn release(self) -> Result<()> {
+        let was_lost = self.is_lost();
+        let released = join_all(self.holds.into_iter().map(Hold::release)).await;
+        if was_lost || released.iter().any(|outcome| matches!(outcome, Err(Error::LockLost))) {
+            return Err(Error::LockLost);
+        }
+        released.into_iter().collect()
+    }
+
+    /// Frees the keys that were granted before the caller hears that the rest were not.
+    async fn abandon(self, error: Error) -> Result<Self> {
+        let _ = self.release().await;
+        Err(error)
+    }
+}
+
+impl fmt::Debug for LockRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LockRequest")
+            .field("ttl", &self.ttl)
+            .field("wait", &self.wait)
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for LockGuard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LockGuard")
+            .field("fence", &self.fence)
+            .field("token", &self.token())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,16 @@
+//! Gets a command to its primary, over redis-rs's multiplexed connections.
+//!
+//! redis-rs's own cluster connection does not fit: it resends any command after a broken connection, `RATE.TAKE`
+//! too, and cannot block on one node, keep a lease's connection open, or reach a primary without slots.
+
+mod layout;
+mod link;
+mod node;
+mod router;
+mod server;
+
+pub(crate) use layout::Layout;
+pub(crate) use link::Link;
+pub(crate) use node::Node;
+pub(crate) use router::{Answer, Delivery, Router};
+pub use server::Server;
