@@ -1,6 +1,6 @@
 """Deletes every key of cachewall's types from one primary, so that it can restart without the module.
 
-Usage: python remove_keys.py redis://HOST:PORT
+Usage: python -m cachewall.remove_keys redis://HOST:PORT
 """
 
 import sys
