@@ -3,6 +3,7 @@
 import os
 import zlib
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
@@ -101,12 +102,12 @@ def deployments():
 def deploy(request, topology, binary, clusters, deployments):
     """Starts servers for this scenario alone. The arguments are `Deployment`'s."""
 
-    def start(**settings):
+    def start(kind=Deployment, **settings):
         if request.node.get_closest_marker("production"):
             settings.setdefault("config", WITH_MODULE + PRODUCTION)
         is_cluster = topology == "cluster"
-        is_usual = is_cluster and not settings
-        deployments.append(clusters.take(binary) if is_usual else Deployment(binary, is_cluster, **settings))
+        is_usual = is_cluster and kind is Deployment and not settings
+        deployments.append(clusters.take(binary) if is_usual else kind(binary, is_cluster, **settings))
         deployments[-1].wait_until_ready()
         return deployments[-1]
 
@@ -167,6 +168,14 @@ def adapter(adapter_name, use_adapter):
     return use_adapter(adapter_name)
 
 
+@pytest.fixture
+def every_adapter(request, use_adapter):
+    names = chosen_adapters(request.config)
+    if len(names) < 2:
+        pytest.skip("needs two adapters")
+    return [use_adapter(name) for name in names]
+
+
 @pytest.fixture(autouse=True)
 def _skip_without_feature(request):
     for needs in request.node.iter_markers("needs"):
@@ -187,10 +196,10 @@ def open_at(used_adapters, db):
 
 
 @pytest.fixture
-def open_app(adapter, open_at, deployments, request):
+def open_on(open_at, deployments, request):
     """Opens an instance on the scenario's servers. An option of None is left at the package's default."""
 
-    def start(client=None, process=adapter, **options):
+    def start(process, client=None, **options):
         deployment = deployments[0] if deployments else request.getfixturevalue("redis")
         options = {"timeout_ms": PATIENT_TIMEOUT_MS} | options
         options = {name: value for name, value in options.items() if value is not None}
@@ -199,6 +208,11 @@ def open_app(adapter, open_at, deployments, request):
         return app
 
     return start
+
+
+@pytest.fixture
+def open_app(adapter, open_on):
+    return partial(open_on, adapter)
 
 
 @pytest.fixture

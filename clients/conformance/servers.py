@@ -14,7 +14,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 from redis import Redis
 
@@ -29,14 +28,12 @@ SLOTS = 16384
 THIRDS = [f"{SLOTS * shard // 3}-{SLOTS * (shard + 1) // 3 - 1}" for shard in range(3)]
 PATIENCE = 25
 
-T = TypeVar("T")
-
 
 class StartError(Exception):
     """The server exited while starting. The message is its log."""
 
 
-def wait_until(look: Callable[[], T | None], what: str = "the condition", seconds: float = PATIENCE) -> T:
+def wait_until[T](look: Callable[[], T | None], what: str = "the condition", seconds: float = PATIENCE) -> T:
     """Gives the first true result of `look`."""
     __tracebackhide__ = True
     deadline = time.monotonic() + seconds

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from queue import Queue, ShutDown
 from typing import Any
 
 from servers import PATIENCE, wait_until
@@ -18,8 +19,8 @@ from servers import PATIENCE, wait_until
 NAMES = ["java", "python:sync", "python:asyncio", "node:node-redis", "node:ioredis", "rust"]
 CLIENTS = Path(os.environ.get("CACHEWALL_CLIENTS", Path(__file__).parents[2])).resolve()
 
-Message = dict[str, Any]
-Listener = Callable[["Question"], None]
+type Message = dict[str, Any]
+type Listener = Callable[[Question], None]
 
 
 def command_of(name: str) -> list[str]:
@@ -33,7 +34,7 @@ def build(names: Iterable[str]) -> None:
 
 
 class Call:
-    def __init__(self, adapter: "Adapter", request: Message, listener: Listener | None) -> None:
+    def __init__(self, adapter: Adapter, request: Message, listener: Listener | None) -> None:
         self.adapter = adapter
         self.request = request
         self.listener = listener
@@ -65,7 +66,7 @@ class Call:
         __tracebackhide__ = True
         return self.outcome(seconds).get("error")
 
-    def asked(self) -> "Question":
+    def asked(self) -> Question:
         """Waits for its first question: for a lock, until it is held."""
         __tracebackhide__ = True
         wait_until(lambda: self.questions or self.has_ended, f"a question from {self}")
@@ -137,14 +138,16 @@ class Adapter:
         self.name = name
         self._calls: dict[int, Call] = {}
         self._ids = itertools.count(1)
-        self._sending = threading.Lock()
+        self._outbox: Queue[Message] = Queue()
         self._stderr = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115 (it lives with the process)
         # The adapter shares the file's position with `log` and `forget`, which move it.
         fcntl.fcntl(self._stderr, fcntl.F_SETFL, os.O_APPEND)
         self._process = subprocess.Popen(
             command_of(name), stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._stderr, text=True
         )
-        threading.Thread(target=self._listen, daemon=True).start()
+        # Two threads, or both sides could block on a full pipe while neither reads.
+        for job in [self._listen, self._write]:
+            threading.Thread(target=job, daemon=True).start()
         try:
             self.features: list[str] = self.start({"op": "features"}).result(seconds=120)
         except (AssertionError, TimeoutError) as error:
@@ -174,11 +177,8 @@ class Adapter:
         return call
 
     def send(self, message: Message) -> None:
-        assert self._process.stdin
-        # If the process is gone, `_listen` ends its calls.
-        with self._sending, suppress(BrokenPipeError):
-            self._process.stdin.write(json.dumps(message) + "\n")
-            self._process.stdin.flush()
+        with suppress(ShutDown):
+            self._outbox.put(message)
 
     def log(self) -> str:
         self._stderr.seek(0)
@@ -192,6 +192,15 @@ class Adapter:
     def kill(self) -> None:
         self._process.kill()
         self._process.wait()
+        self._outbox.shutdown(immediate=True)
+
+    def _write(self) -> None:
+        assert self._process.stdin
+        # If the process is gone, `_listen` ends its calls.
+        with suppress(ShutDown, BrokenPipeError), self._process.stdin as pipe:
+            while True:
+                pipe.write(json.dumps(self._outbox.get()) + "\n")
+                pipe.flush()
 
     def _listen(self) -> None:
         assert self._process.stdout

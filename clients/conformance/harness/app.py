@@ -6,13 +6,14 @@ from typing import Any
 
 from harness.adapter import Adapter, Call, Listener, Question
 from harness.database import Database
+from harness.table import Table
 from servers import wait_until
 
 _names = itertools.count()
 
 
 class App:
-    """Each method starts a call and returns at once."""
+    """A method that returns a call has only started it."""
 
     def __init__(self, adapter: Adapter, database: Database) -> None:
         self.adapter = adapter
@@ -20,7 +21,7 @@ class App:
         self._database = database
         self._closing: Call | None = None
 
-    def call(self, op: str, listener: Listener | None = None, **fields: object) -> Call:
+    def call(self, op: str, listener: Listener | None = None, /, **fields: object) -> Call:
         return self.adapter.start({"op": op, "on": self.name, **fields}, listener or self._route)
 
     def get(self, key: str, **fields: object) -> Call:
@@ -44,12 +45,19 @@ class App:
     def clear(self, prefix: str) -> Call:
         return self.call("clear", prefix=prefix)
 
-    def lock(self, *keys: str, listener: Listener | None = None, **fields: Any) -> Call:
+    def lock(self, *keys: str, listener: Listener | None = None, **fields: object) -> Call:
         """Holds the lock until its question is answered."""
         return self.call("lock", listener, keys=keys, **fields)
 
     def rate(self, key: str, limit: int, period_ms: int = 3_600_000) -> Call:
         return self.call("rate", key=key, limit=limit, period_ms=period_ms)
+
+    def keep_filter(self, name: str, table: Table) -> None:
+        self.call("filter", table.listen, name=name, capacity=1000).result()
+
+    def transaction(self, read_only: bool = False) -> Question:
+        """Waits until it has begun. Its question's answer commits it, and a throw rolls it back."""
+        return self.call("transaction", read_only=read_only).asked()
 
     def cancel(self, call: Call) -> Call:
         return self.call("cancel", call=call.id)
@@ -66,6 +74,13 @@ class App:
 def results(calls: Iterable[Call]) -> list[Any]:
     __tracebackhide__ = True
     return [call.result() for call in list(calls)]
+
+
+def release(lock: Call) -> None:
+    """Waits until the lock is held, ends its block, and waits for the release."""
+    __tracebackhide__ = True
+    lock.asked().answer()
+    lock.result()
 
 
 def shut_down(adapter: Adapter, apps: list[App]) -> None:

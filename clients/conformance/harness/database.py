@@ -39,6 +39,8 @@ class Database:
         self.tags: dict[str, list[str]] = {}
         self.errors: dict[str, str] = {}
         """What a query of the key throws: `outage` or `bug`."""
+        self.seconds = 0.0
+        """How long a query takes that the scenario does not hold."""
         self.queries: list[Query] = []
         self.peak = 0
         """The most queries that ran at once."""
@@ -90,6 +92,8 @@ class Database:
                 return
         if error := next((self.errors[key] for key in keys if key in self.errors), None):
             question.throw(error, f"{error} in the database")
+        elif self.seconds:
+            threading.Timer(self.seconds, query.finish).start()
         else:
             query.finish()
 

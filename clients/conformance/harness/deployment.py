@@ -2,11 +2,14 @@
 
 import itertools
 import json
+import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import trustme
 from redis.crc import key_slot
 
 import servers
@@ -34,6 +37,7 @@ class Deployment:
         is_cluster: bool,
         config: Sequence[str] = WITH_MODULE,
         slots: Sequence[str] = servers.THIRDS,
+        is_proxied: bool = True,
     ) -> None:
         """Starts the servers. They are usable after `wait_until_ready`."""
         self.binary = binary
@@ -45,7 +49,8 @@ class Deployment:
         with ExitStack() as stack:
             ports = [stack.enter_context(servers.reserved_port()) for _ in self._slots]
             if is_cluster:
-                forming = servers.forming_cluster(*config, binary=binary, slots=slots, announced=ports)
+                announced = ports if is_proxied else []
+                forming = servers.forming_cluster(*config, binary=binary, slots=slots, announced=announced)
                 started = stack.enter_context(forming)
             else:
                 started = [stack.enter_context(servers.running(*config, binary=binary))]
@@ -71,6 +76,19 @@ class Deployment:
         return {"host": HOST, "port": self.nodes[0].proxy.port} | (
             {"cluster": True} if self.is_cluster else {}
         )
+
+    def require_tls(self, folder: Path) -> str:
+        """From now on the proxies speak only TLS. Gives the file of the authority that signed for them."""
+        authority = trustme.CA()
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        authority.issue_cert(HOST, "localhost").configure_cert(context)
+        for node in self.nodes:
+            node.proxy.stop()
+            node.proxy.tls = context
+            node.proxy.start()
+        file = str(folder / "ca.pem")
+        authority.cert_pem.write_to_path(file)
+        return file
 
     # Where keys live
 
@@ -114,6 +132,17 @@ class Deployment:
     def store(self, key: str, value: object, *options: object) -> None:
         self.do("CACHE.SET", key, json.dumps(value), *(options or [600_000]))
 
+    def store_stale(self, key: str, value: object) -> None:
+        self.store(key, value, 600_000, "STALE", 600_000)
+        self.do("CACHE.MARKSTALE", key)
+
+    def take_lease(self, key: str) -> int:
+        """Plays another process that loads the key for as long as the scenario likes."""
+        return int(self.do("CACHE.GETOREXPIRE", key, "LEASE", 600_000)[2])
+
+    def all_keys(self) -> set[str]:
+        return {key for keys in self.everywhere("KEYS", "*") for key in keys}
+
     def status(self, key: str) -> str:
         return str(self.do("CACHE.GET", key)[0])
 
@@ -126,9 +155,6 @@ class Deployment:
 
     def holders(self, lock: str) -> list[dict[str, Any]]:
         return [as_map(holder) for holder in as_map(self.do("LOCK.INFO", lock)).get("holders", [])]
-
-    def lock_waiters(self, lock: str) -> int:
-        return int(as_map(self.do("LOCK.INFO", lock)).get("waiters", 0))
 
     def group(self, field: str, name: str = "default") -> int:
         """A figure of the group's line in INFO, summed over the nodes."""
@@ -143,6 +169,9 @@ class Deployment:
 
     def wait_for_waiter(self, key: str) -> None:
         wait_until(lambda: self.info(key).get("waiters"), f"a reader to wait for {key}")
+
+    def wait_for_lock_waiter(self, lock: str) -> None:
+        wait_until(lambda: as_map(self.do("LOCK.INFO", lock)).get("waiters"), f"a caller to wait for {lock}")
 
     def _section(self, node: Node) -> Any:
         return node.server.admin.info("cachewall")

@@ -19,11 +19,11 @@ from servers import HOST, wait_until
 @dataclass
 class Command:
     words: list[str]
-    link: "Link"
+    link: Link
     sent_at: float = field(default_factory=time.monotonic)
     replied_at: float = math.inf
     reply: bytes = b""
-    trap: "Trap | None" = None
+    trap: Trap | None = None
 
     def matches(self, *words: str) -> bool:
         """Whether it has all these words. Those in capitals match in any case."""
@@ -42,16 +42,16 @@ class Command:
 class Trap:
     """Catches the next commands that it applies to."""
 
-    action: Literal["hold reply", "lose reply", "lose command"]
+    action: Literal["hold reply", "lose reply", "hold command", "lose command"]
     applies: Callable[[Command], bool]
     times: float = 1
     caught: list[Command] = field(default_factory=list)
     released: asyncio.Event = field(default_factory=asyncio.Event)
 
     def sprung(self) -> Command:
-        """Waits until it has caught a command, and the server has answered that unless it was lost."""
+        """Waits until it has caught a command, and the server has answered that if it got it."""
         return wait_until(
-            lambda: next((c for c in self.caught if c.reply or self.action == "lose command"), None),
+            lambda: next((c for c in self.caught if c.reply or self.action.endswith("command")), None),
             f"a command for the proxy to {self.action}",
         )
 
@@ -74,16 +74,16 @@ def run(step: Coroutine[Any, Any, None]) -> None:
 class Link:
     """One client's connection."""
 
-    def __init__(self, proxy: "Proxy", client: asyncio.StreamWriter) -> None:
+    def __init__(self, proxy: Proxy, client: asyncio.StreamWriter) -> None:
         self.is_open = True
-        self._proxy = proxy
+        self.proxy = proxy
         self._client = client
         self._unanswered: deque[Command] = deque()
         self._ended = asyncio.Event()
 
     async def serve(self, commands: asyncio.StreamReader) -> None:
         try:
-            replies, server = await asyncio.open_connection(HOST, self._proxy.target)
+            replies, server = await asyncio.open_connection(HOST, self.proxy.target)
             pumps = [
                 asyncio.create_task(self._until_broken(self._pass_commands(commands, server))),
                 asyncio.create_task(self._until_broken(self._pass_replies(replies))),
@@ -110,16 +110,19 @@ class Link:
 
     async def _pass_commands(self, stream: asyncio.StreamReader, server: asyncio.StreamWriter) -> None:
         async for batch in resp.batches(stream):
-            commands = [self._proxy.record(Command(resp.words_of(message), self)) for message in batch]
-            await self._proxy.thawed.wait()
-            if any(command.trap and command.trap.action == "lose command" for command in commands):
-                return
+            commands = [self.proxy.record(Command(resp.words_of(message), self)) for message in batch]
+            await self.proxy.thawed.wait()
+            for trap in (command.trap for command in commands if command.trap):
+                if trap.action == "lose command":
+                    return
+                if trap.action == "hold command":
+                    await trap.released.wait()
             self._unanswered.extend(commands)
             server.write(b"".join(batch))
 
     async def _pass_replies(self, stream: asyncio.StreamReader) -> None:
         async for batch in resp.batches(stream):
-            await self._proxy.thawed.wait()
+            await self.proxy.thawed.wait()
             passed: list[bytes] = []
             for message in batch:
                 is_push = message.startswith(b">") or not self._unanswered
@@ -133,7 +136,7 @@ class Link:
                             return
                         await command.trap.released.wait()
                     command.replied_at = time.monotonic()
-                elif self._proxy.drops_invalidations and b"invalidate" in message:
+                elif self.proxy.drops_invalidations and b"invalidate" in message:
                     continue
                 passed.append(message)
             self._client.write(b"".join(passed))
@@ -145,6 +148,7 @@ class Proxy:
         self.port = port
         self.target = 0
         self.tls: ssl.SSLContext | None = None
+        """Read by `start`."""
         self.drops_invalidations = False
         self.links: list[Link] = []
         self.thawed = asyncio.Event()

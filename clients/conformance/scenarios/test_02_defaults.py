@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from harness.app import results
+from harness.app import release, results
 from harness.database import row, rows
 from servers import wait_until
 
@@ -65,8 +65,11 @@ def test_a_slow_loader_stays_the_only_one_and_is_waited_for(app, other, redis, d
     assert db.loaded == ["k"]
 
 
-def test_a_killed_process_delays_a_key_by_about_a_second(app, open_app, use_adapter, redis, db):
-    doomed = open_app(process=use_adapter(app.adapter.name, own_process=True))
+def test_a_killed_process_delays_a_key_by_about_a_second_and_a_lock_by_its_ttl(
+    app, open_on, use_adapter, redis, db
+):
+    doomed = open_on(use_adapter(app.adapter.name, own_process=True))
+    doomed.lock("l", ttl_ms=2000).asked()
     db.pause()
     doomed.get("k")
     db.next_query()
@@ -77,6 +80,7 @@ def test_a_killed_process_delays_a_key_by_about_a_second(app, open_app, use_adap
     # Under the 10 s of the server's default lease.
     assert read.result(seconds=8) == row("k")
     assert db.loaded == ["k", "k"]
+    release(app.lock("l", wait_ms=8000))
 
 
 def test_a_lease_in_a_reply_that_came_too_late_is_given_up(open_app, other, redis, db):

@@ -72,8 +72,7 @@ def test_a_page_of_two_thousand_keys(app, redis, db):
 def test_stale_keys_are_served_and_reloaded_in_the_background(app, redis, db):
     keys = PAGE[:6]
     for key in keys:
-        redis.store(key, "old", 600_000, "STALE", 600_000)
-        redis.do("CACHE.MARKSTALE", key)
+        redis.store_stale(key, "old")
     db.pause()
     assert app.get_many(keys).result() == ["old"] * 6
     db.resume()

@@ -69,7 +69,7 @@ def test_a_loader_fills_while_its_own_process_waits_on_a_pool_of_one(open_app, r
 
 
 def test_a_waiter_takes_over_a_lease_that_is_handed_back(app, redis, db):
-    lease = redis.do("CACHE.GETOREXPIRE", "k", "LEASE", 600_000)[2]
+    lease = redis.take_lease("k")
     reads = [app.get("k") for _ in range(20)]
     redis.wait_for_waiter("k")
     db.pause()

@@ -55,7 +55,7 @@ def test_a_nested_read_does_not_join_callers_who_wait_for_a_place(open_app, redi
 
 
 def test_a_nested_read_stops_waiting_and_stores_nothing(app, redis, db):
-    lease = redis.do("CACHE.GETOREXPIRE", "inner", "LEASE", 600_000)[2]
+    lease = redis.take_lease("inner")
     db.pause()
     app.get("outer")
     outer = db.next_query()

@@ -26,8 +26,7 @@ def test_malformed_pages_do_not_open_the_breaker(app, redis, db):
 
 
 def test_a_failed_background_reload_keeps_the_stale_value(app, redis, db):
-    redis.store("k", "old", 600_000, "STALE", 600_000)
-    redis.do("CACHE.MARKSTALE", "k")
+    redis.store_stale("k", "old")
     db.errors["k"] = "outage"
     assert app.get("k").result() == "old"
     wait_until(lambda: redis.info("k")["backoff-ms"], "the key to back off")
@@ -64,7 +63,7 @@ def test_a_caller_cancelled_before_the_reply_hands_its_lease_back(app, other, re
 
 @pytest.mark.needs("cancel")
 def test_cancelling_the_first_waiter_leaves_the_others_waiting(app, redis, db):
-    lease = redis.do("CACHE.GETOREXPIRE", "k", "LEASE", 600_000)[2]
+    lease = redis.take_lease("k")
     first = app.get("k")
     redis.wait_for_waiter("k")
     others = [app.get("k") for _ in range(5)]

@@ -38,8 +38,7 @@ def test_a_page_reloads_only_its_undecodable_values(app, redis, db):
 
 
 def test_an_undecodable_stale_value_does_not_keep_its_lease(app, redis, db):
-    redis.store("k", "poison", 600_000, "STALE", 600_000)
-    redis.do("CACHE.MARKSTALE", "k")
+    redis.store_stale("k", "poison")
     assert app.get("k").result() == row("k")
     wait_until(lambda: redis.group("running") == 0, "the places to be free", seconds=15)
     assert db.loaded == ["k"]

@@ -8,11 +8,6 @@ from harness.database import row, rows
 from servers import wait_until
 
 
-def store_stale(redis, key):
-    redis.store(key, "old", 600_000, "STALE", 600_000)
-    redis.do("CACHE.MARKSTALE", key)
-
-
 def test_refresh_reloads_a_value_a_miss_and_an_absent_mark(app, redis, db):
     redis.store("fresh", "old")
     db.rows["absent"] = None
@@ -85,7 +80,7 @@ def test_background_refreshes_are_bounded(open_app, redis, db):
     keys = [f"k:{number}" for number in range(8)]
     db.pause()
     for key in keys:
-        store_stale(redis, key)
+        redis.store_stale(key, "old")
         assert app.get(key).result() == "old"
     db.wait_for_running(2)
     wait_until(lambda: redis.group("running") == 2, "the other leases to be handed back", seconds=15)
@@ -94,7 +89,7 @@ def test_background_refreshes_are_bounded(open_app, redis, db):
 
 
 def test_shutdown_waits_for_a_background_refresh(app, other, redis, db):
-    store_stale(redis, "k")
+    redis.store_stale("k", "old")
     db.pause()
     app.get("k").result()
     reload = db.next_query()

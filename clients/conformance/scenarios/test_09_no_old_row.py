@@ -45,7 +45,7 @@ def test_a_later_read_does_not_share_a_hit_that_is_on_its_way(app, other, redis,
 
 
 def test_a_later_read_does_not_share_a_wait_that_was_answered_before_the_purge(app, redis, db):
-    lease = redis.do("CACHE.GETOREXPIRE", "k", "LEASE", 600_000)[2]
+    lease = redis.take_lease("k")
     app.get("k")
     late = redis.hold_reply("k", "MAXWAIT")
     wait_until(lambda: late.caught, "the reader to wait")
@@ -53,7 +53,7 @@ def test_a_later_read_does_not_share_a_wait_that_was_answered_before_the_purge(a
     late.sprung()
     redis.do("DEL", "k")
     # Another load is under way, so the later readers have to wait too.
-    lease = redis.do("CACHE.GETOREXPIRE", "k", "LEASE", 600_000)[2]
+    lease = redis.take_lease("k")
     later = [app.get("k") for _ in range(5)]
     app.get("bystander").result()
     late.release()
@@ -64,7 +64,7 @@ def test_a_later_read_does_not_share_a_wait_that_was_answered_before_the_purge(a
 
 def test_a_later_read_does_not_get_the_row_of_a_waiter_that_became_the_loader(app, other, redis, db):
     db.tags["k"] = ["t"]
-    lease = redis.do("CACHE.GETOREXPIRE", "k", "LEASE", 600_000)[2]
+    lease = redis.take_lease("k")
     earlier = [app.get("k") for _ in range(3)]
     redis.wait_for_waiter("k")
     db.pause()

@@ -67,7 +67,7 @@ def test_clear_removes_only_the_entries_under_its_prefix(app, redis):
     redis.do("LOCK.ACQUIRE", "shop:lock", "token", 600_000)
     redis.do("CW.BF.RESERVE", "shop:filter", 0.01, 100)
     app.clear("shop:").result()
-    left = {key for keys in redis.everywhere("KEYS", "*") for key in keys}
+    left = redis.all_keys()
     assert left == {"shopping", "other:shop:1", "shop:hash", "shop:session", "shop:lock", "shop:filter"}
     assert not [command for command in redis.commands if command.words[0].upper() == "KEYS"]
 
@@ -76,7 +76,7 @@ def test_clear_takes_its_prefix_literally(app, redis):
     for key in ["a*[b]?\\:1", "axb!:1", "a-b?\\:1"]:
         redis.store(key, 1)
     app.clear("a*[b]?\\").result()
-    assert {key for keys in redis.everywhere("KEYS", "*") for key in keys} == {"axb!:1", "a-b?\\:1"}
+    assert redis.all_keys() == {"axb!:1", "a-b?\\:1"}
 
 
 def test_clear_voids_a_running_load(app, redis, db):
