@@ -15,7 +15,7 @@ THINK_MS = 50
 PAGE_ROWS = 200
 LIST_ROWS = 10
 
-Read = Callable[[], Awaitable[Sequence[bytes | None]]]
+type Read = Callable[[], Awaitable[Sequence[bytes | None]]]
 
 
 @dataclass

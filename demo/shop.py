@@ -4,7 +4,7 @@ import asyncio
 import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -13,7 +13,7 @@ PRODUCTS = range(1, 501)
 CONNECTIONS = 8
 QUERY_MS = 40
 
-Prices = dict[int, bytes]
+type Prices = dict[int, bytes]
 
 
 class Shop:
@@ -61,13 +61,13 @@ class Shop:
             self._writer.execute("UPDATE products SET price = price + 1 WHERE id = ?", [product])
         self.prices[product] += 1
 
-    async def await_open_inserts(self) -> None:
+    async def wait_for_inserts(self) -> None:
         self._writer.executescript("BEGIN IMMEDIATE; COMMIT")
 
-    async def ids(self, bucket: int, buckets: int) -> AsyncIterator[list[int]]:
-        rows = self._writer.execute("SELECT id FROM products WHERE id % ? = ?", [buckets, bucket])
-        while batch := rows.fetchmany(1000):
-            yield [product for (product,) in batch]
+    async def ids_after(self, mark: str | None) -> tuple[list[int], int | None]:
+        rows = self._writer.execute("SELECT id FROM products WHERE id > ? ORDER BY id LIMIT 1000", [int(mark or 0)])
+        ids = [product for (product,) in rows]
+        return ids, max(ids, default=None)
 
     def close(self) -> None:
         self._pool.shutdown()

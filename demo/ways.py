@@ -2,18 +2,20 @@
 
 import asyncio
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 from redis.asyncio import Redis
 from redis.typing import EncodableT
 
-from cachewall import Cache, Load, UnavailableError, call
-from recipes.id_filter import IdFilter
+from cachewall import BYTES, Cache, Tagged
 from shop import CONNECTIONS, PRODUCTS, Prices, Shop
 
 RETRY_MS = 10
+STALE_MS = 10_000
+
+type Load = Callable[[], Awaitable[bytes | None]]
 
 
 class Way:
@@ -49,8 +51,14 @@ class Way:
         prices = await self.shop.select(products)
         return b" ".join(prices[product] for product in products)
 
-    async def cached(self, command: str, products: Sequence[int]) -> Prices:
-        values = await call(self.redis, command, *map(self.key, products))
+    async def select_keys(self, keys: Sequence[str]) -> dict[str, bytes]:
+        prices = await self.shop.select([int(key.removeprefix("product:")) for key in keys])
+        return {self.key(product): price for product, price in prices.items()}
+
+    async def cached(self, products: Sequence[int]) -> Prices:
+        return self.as_prices(products, await self.redis.mget(list(map(self.key, products))))
+
+    def as_prices(self, products: Sequence[int], values: Iterable[object]) -> Prices:
         return {p: value for p, value in zip(products, values, strict=True) if isinstance(value, bytes)}
 
     async def pipelined(self, commands: Iterable[Sequence[EncodableT]]) -> list[Any]:
@@ -69,7 +77,7 @@ class Unprotected(Way):
         return await self.read(self.key(product), partial(self.shop.price, product))
 
     async def page(self, products: Sequence[int]) -> Prices:
-        prices = await self.cached("MGET", products)
+        prices = await self.cached(products)
         if missing := [p for p in products if p not in prices]:
             prices |= await self.shop.select(missing)
             await self.pipelined(("SET", self.key(p), prices[p], "PX", self.fresh_ms) for p in missing)
@@ -98,7 +106,7 @@ class Recipes(Unprotected):
     redis.call('DEL', KEYS[1])"""
 
     async def page(self, products: Sequence[int]) -> Prices:
-        prices, token = await self.cached("MGET", products), secrets.token_hex(16)
+        prices, token = await self.cached(products), secrets.token_hex(16)
         while missing := [p for p in products if p not in prices]:
             locks = {p: f"lock:{self.key(p)}" for p in missing}
             won = await self.pipelined(("SET", lock, token, "NX", "PX", 10_000) for lock in locks.values())
@@ -107,7 +115,7 @@ class Recipes(Unprotected):
                 await self.redis.eval(self.UNLOCK, len(mine), *(locks[p] for p in mine), token)
             else:
                 await asyncio.sleep(RETRY_MS / 1000)
-            prices |= await self.cached("MGET", missing)
+            prices |= await self.cached(missing)
         return prices
 
     async def listing(self, products: Sequence[int]) -> bytes | None:
@@ -142,65 +150,41 @@ class Recipes(Unprotected):
 
 
 class Cachewall(Way):
-    """The Python example and its filter recipe. Each reader has a connection, so it can use MAXWAIT."""
+    """The Python package."""
 
     name = "cachewall"
-    GROUP = ("GROUP", "shop", CONNECTIONS)
 
     def __init__(self, redis: Redis, shop: Shop, fresh_ms: int) -> None:
         super().__init__(redis, shop, fresh_ms)
-        self.cache = Cache(redis, "shop", CONNECTIONS, fresh_ms, stale_ms=10_000, wait_ms=10_000)
-        self.ids = IdFilter(self.cache, "product", shop, capacity=len(PRODUCTS), buckets=1)
-
-    def key(self, product: int) -> str:
-        return self.ids.key(product)
+        self.cache = Cache(
+            redis, group="shop", max_loads=CONNECTIONS, fresh_ms=fresh_ms, stale_ms=STALE_MS, codec=BYTES
+        )
+        self.ids = self.cache.id_filter(
+            "product-ids", shop.ids_after, capacity=len(PRODUCTS), wait_for_inserts=shop.wait_for_inserts
+        )
 
     async def prepare(self) -> None:
-        await self.ids.build_untrusted()
+        await self.ids.wait_until_trusted()
 
     async def price(self, product: int) -> bytes | None:
-        return await self.ids.get_or_load(product, partial(self.shop.price, product), "MAXWAIT", 2_000)
+        load = partial(self.shop.price, product)
+        return await self.cache.get_or_load(self.key(product), load, id_filter=self.ids, item=product)
 
     async def page(self, products: Sequence[int]) -> Prices:
-        prices, batch = await self.cached("CACHE.MGET", products), ("BATCH", secrets.token_hex(16))
-        while missing := [p for p in products if p not in prices]:
-            reads = (("CACHE.GETOREXPIRE", self.key(p), *self.GROUP, *batch) for p in missing)
-            leases, pauses = {}, []
-            for p, (status, value, lease, ms) in zip(missing, await self.pipelined(reads), strict=True):
-                if lease:
-                    leases[p] = lease
-                elif value is not None:
-                    prices[p] = value
-                elif status in (b"wait", b"queued"):
-                    pauses.append(ms)
-                else:
-                    raise UnavailableError(self.key(p))
-            # Never wait while holding a lease: its key may be what the other pages are waiting for.
-            if leases:
-                prices |= await self.shop.select(list(leases))
-                fills = (("CACHE.FILL", self.key(p), leases[p], prices[p], self.fresh_ms) for p in leases)
-                await self.pipelined(fills)
-            elif pauses:
-                await asyncio.sleep(min(pauses) / 1000)
-            prices |= await self.cached("CACHE.MGET", missing)
-        return prices
+        return self.as_prices(products, await self.cache.get_many(map(self.key, products), self.select_keys))
 
     async def listing(self, products: Sequence[int]) -> bytes | None:
-        key = f"list:{products[0]}"
-        _, value, lease, _ = await call(self.redis, "CACHE.GETOREXPIRE", key, *self.GROUP, "MAXWAIT", 2_000)
-        if lease:
-            value, tags = await self.render(products), (len(products), *products)
-            await call(self.redis, "CACHE.FILL", key, lease, value, self.fresh_ms, "TAGS", *tags)
-        if not isinstance(value, bytes):
-            raise UnavailableError(key)
-        return value
+        async def load() -> Tagged[bytes]:
+            return Tagged(await self.render(products), tags=products)
+
+        return await self.cache.get_or_load(f"list:{products[0]}", load)
 
     async def invalidate(self, product: int) -> None:
-        await super().invalidate(product)
-        await call(self.redis, "CACHE.PURGETAGS", 1, product)
+        await self.cache.purge(self.key(product))
+        await self.cache.purge_tags(product)
 
     async def finish(self) -> None:
-        await self.cache.drain()
+        await self.cache.aclose()
 
 
 WAYS = (Unprotected, Recipes, Cachewall)

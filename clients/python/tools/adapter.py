@@ -58,14 +58,14 @@ def decode(data: bytes) -> Any:
 
 
 def connect(library: Any, address: Message) -> Any:
-    settings = {name: address[name] for name in ("username", "password") if name in address}
+    settings: Message = {name: address[name] for name in ("username", "password") if name in address}
     if "tls_ca" in address:
         settings |= {"ssl": True, "ssl_ca_certs": address["tls_ca"]}
     if "pool" in address:
         settings["max_connections"] = address["pool"]
     if "sentinel" in address:
-        sentinel = library.Sentinel([(address["host"], address["port"])])
-        return sentinel.master_for(address["sentinel"], **settings)
+        sentinels = library.Sentinel([(address["host"], address["port"])])
+        return sentinels.master_for(address["sentinel"], **settings)
     kind = library.RedisCluster if address.get("cluster") else library.Redis
     return kind(host=address["host"], port=address["port"], **settings)
 

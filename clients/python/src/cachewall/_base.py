@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import replace
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 from ._engine import Engine
 from ._io.client import AsyncClient, SyncClient, Target
@@ -24,8 +24,6 @@ from ._rules.rows import Query, Tagged
 from ._rules.writes import Purge
 from .codecs import JSON, Codec
 
-Client = TypeVar("Client", SyncClient, AsyncClient)
-
 
 class BaseFilter:
     def __init__(self, engine: Engine, table: Table) -> None:
@@ -39,7 +37,7 @@ class BaseFilter:
         return self._engine.keeper(self._table)
 
 
-class BaseCache(Generic[Client]):
+class BaseCache[Client: (SyncClient, AsyncClient)]:
     _runtime: ClassVar[type[Runtime]]
     _clients: ClassVar[Any]
     _wrong_client: ClassVar[str]
@@ -101,15 +99,11 @@ class BaseCache(Generic[Client]):
         self._policy = Policy(fresh_ms, stale_ms, codec)
         self._engine = Engine(self._runtime, Target.of(redis), options)
 
-    def using(
-        self, *, fresh_ms: int | None = None, stale_ms: int | None = None, codec: Codec | None = None
-    ) -> Self:
+    def using(self, *, fresh_ms: int | None = None, stale_ms: int | None = None, codec: Codec | None = None) -> Self:
         """The same cache, with the same connections, storing its values in another way."""
         changes: dict[str, Any] = {"fresh_ms": fresh_ms, "stale_ms": stale_ms, "codec": codec}
         view = copy.copy(self)
-        view._policy = replace(
-            self._policy, **{name: new for name, new in changes.items() if new is not None}
-        )
+        view._policy = replace(self._policy, **{name: new for name, new in changes.items() if new is not None})
         return view
 
     @property
@@ -156,7 +150,5 @@ class BaseCache(Generic[Client]):
 
     def _query(self, loader: Callable[..., Any]) -> Query:
         if not callable(loader):
-            raise TypeError(
-                f"the loader must be a function, such as lambda: select(7), not {type(loader).__name__}"
-            )
+            raise TypeError(f"the loader must be a function, such as lambda: select(7), not {type(loader).__name__}")
         return Query(loader, self._policy)

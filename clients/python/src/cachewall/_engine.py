@@ -23,6 +23,8 @@ from .errors import NoModuleError, RedisDownError
 
 
 class Engine:
+    _is_closed: bool
+
     def __init__(self, new_runtime: Callable[[], Runtime], target: Target, options: Options) -> None:
         self._new_runtime, self._target, self._options = new_runtime, target, options
         self._assemble()

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from .codecs import Codec
 
-Key = str | bytes
-Word = str | bytes | int
+type Key = str | bytes
+type Word = str | bytes | int
 """A tag, or an id in a filter. A number stands for its decimal digits."""
 
 CENTURY_MS = 3_155_760_000_000

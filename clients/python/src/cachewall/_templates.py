@@ -24,9 +24,7 @@ class Templates:
         for template in (key, *self._tags, item or ""):
             for _, field, _, _ in string.Formatter().parse(template):
                 if field is not None and re.split(r"[.\[]", field)[0] not in self._signature.parameters:
-                    raise ValueError(
-                        f"{{{field}}} in {template!r} names no parameter of {function.__qualname__}"
-                    )
+                    raise ValueError(f"{{{field}}} in {template!r} names no parameter of {function.__qualname__}")
 
     def fill(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, list[str], str | None]:
         bound = self._signature.bind(*args, **kwargs)

@@ -4,7 +4,7 @@ import asyncio
 import functools
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
-from typing import Any, ParamSpec, Protocol, Self, TypeVar, overload
+from typing import Any, Protocol, Self, overload
 
 from ._base import BaseCache, BaseFilter
 from ._io.client import AsyncClient
@@ -18,18 +18,14 @@ from ._rules.locks import Claim
 from ._rules.rows import Tagged
 from ._templates import Templates, with_tags
 
-T = TypeVar("T")
-K = TypeVar("K", str, bytes)
-P = ParamSpec("P")
-
 
 class Decorator(Protocol):
     @overload
-    def __call__(
+    def __call__[**P, T](
         self, function: Callable[P, Awaitable[Tagged[T]]], /
     ) -> Callable[P, Coroutine[Any, Any, T]]: ...
     @overload
-    def __call__(self, function: Callable[P, Awaitable[T]], /) -> Callable[P, Coroutine[Any, Any, T]]: ...
+    def __call__[**P, T](self, function: Callable[P, Awaitable[T]], /) -> Callable[P, Coroutine[Any, Any, T]]: ...
 
 
 class IdFilter(BaseFilter):
@@ -51,7 +47,7 @@ class Cache(BaseCache[AsyncClient]):
     _clients = AsyncClient
     _wrong_client = "Cache takes a client from redis.asyncio (SyncCache takes the others)"
 
-    async def get_or_load(
+    async def get_or_load[T](
         self,
         key: Key,
         loader: Callable[[], Awaitable[Tagged[T] | T]],
@@ -65,13 +61,11 @@ class Cache(BaseCache[AsyncClient]):
         changes nothing, as a waiter is always woken by the fill.
         """
         if options and (len(options) != 2 or options[0] != "MAXWAIT"):
-            raise TypeError(
-                f"get_or_load takes no {options[0]!r}: see refresh(), id_filter= and the cache's options"
-            )
+            raise TypeError(f"get_or_load takes no {options[0]!r}: see refresh(), id_filter= and the cache's options")
         value: T | None = await self._get(key, loader, id_filter, item)
         return value
 
-    async def get_many(
+    async def get_many[K: (str, bytes), T](
         self, keys: Iterable[K], loader: Callable[[list[K]], Awaitable[Mapping[K, Tagged[T] | T]]]
     ) -> list[T | None]:
         """The keys' values, in order. The loader gets the keys to load, and leaves out those without a row."""

@@ -1,6 +1,5 @@
 """Calls that take an asyncio client instead of a cache."""
 
-import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -19,9 +18,7 @@ _users: Counter[AsyncClient] = Counter()
 
 
 @asynccontextmanager
-async def lock(
-    redis: AsyncClient, key: Key, *, ttl_ms: int = 10_000, wait_ms: int = 0
-) -> AsyncIterator[Hold]:
+async def lock(redis: AsyncClient, key: Key, *, ttl_ms: int = 10_000, wait_ms: int = 0) -> AsyncIterator[Hold]:
     """Like `Cache.lock`, but slower: its connections are closed whenever the client has no lock in use."""
     if redis not in _caches:
         _caches[redis] = Cache(redis)
@@ -37,15 +34,13 @@ async def lock(
 
 
 async def call(redis: AsyncClient, command: str, *args: EncodableT) -> Any:
-    """`execute_command`, with two of redis-py's faults mended. Like it, this may send the command twice."""
-    task, route = asyncio.current_task(), {}
-    assert task
-    cancels = task.cancelling()
-    # The cluster client cannot route names with two dots.
-    if isinstance(redis, RedisCluster) and command.upper().startswith("CW.") and args:
+    """`execute_command`, also for what redis-py's cluster client cannot route. It may send a command twice."""
+    if isinstance(redis, RedisCluster):
         await redis.initialize()
-        route["target_nodes"] = redis.nodes_manager.get_node_from_slot(redis.keyslot(args[0]))
-    reply = await redis.execute_command(command, *args, **route)
-    if task.cancelling() > cancels:  # On Python 3.11, redis-py swallows a cancel that meets its send.
-        raise asyncio.CancelledError
-    return reply
+        if command.upper() == "CACHE.PURGETAGS":
+            nodes = redis.get_primaries()
+            return sum([await redis.execute_command(command, *args, target_nodes=node) for node in nodes])
+        if command.upper().startswith("CW.") and args:
+            node = redis.nodes_manager.get_node_from_slot(redis.keyslot(args[0]))
+            return await redis.execute_command(command, *args, target_nodes=node)
+    return await redis.execute_command(command, *args)

@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, ParamSpec, Protocol, Self, TypeVar, overload
+from typing import Any, Protocol, Self, overload
 
 from ._base import BaseCache, BaseFilter
 from ._io.client import SyncClient
@@ -18,16 +18,12 @@ from ._rules.locks import Claim
 from ._rules.rows import Tagged
 from ._templates import Templates, with_tags
 
-T = TypeVar("T")
-K = TypeVar("K", str, bytes)
-P = ParamSpec("P")
-
 
 class Decorator(Protocol):
     @overload
-    def __call__(self, function: Callable[P, Tagged[T]], /) -> Callable[P, T]: ...
+    def __call__[**P, T](self, function: Callable[P, Tagged[T]], /) -> Callable[P, T]: ...
     @overload
-    def __call__(self, function: Callable[P, T], /) -> Callable[P, T]: ...
+    def __call__[**P, T](self, function: Callable[P, T], /) -> Callable[P, T]: ...
 
 
 class SyncIdFilter(BaseFilter):
@@ -49,7 +45,7 @@ class SyncCache(BaseCache[SyncClient]):
     _clients = SyncClient
     _wrong_client = "SyncCache takes a redis.Redis or redis.RedisCluster (Cache takes those of redis.asyncio)"
 
-    def get_or_load(
+    def get_or_load[T](
         self,
         key: Key,
         loader: Callable[[], Tagged[T] | T],
@@ -64,7 +60,7 @@ class SyncCache(BaseCache[SyncClient]):
         value: T | None = run(self._get(key, loader, id_filter, item))
         return value
 
-    def get_many(
+    def get_many[K: (str, bytes), T](
         self, keys: Iterable[K], loader: Callable[[list[K]], Mapping[K, Tagged[T] | T]]
     ) -> list[T | None]:
         """The keys' values, in order. The loader gets the keys to load, and leaves out those without a row."""

@@ -13,7 +13,7 @@ import redis.asyncio
 
 SyncClient = redis.Redis | redis.RedisCluster
 AsyncClient = redis.asyncio.Redis | redis.asyncio.RedisCluster
-Address = tuple[str, int]
+type Address = tuple[str, int]
 
 # Settings that belong to the client's pool, or that the package decides itself.
 NOT_TAKEN = (
@@ -41,7 +41,7 @@ class Target:
     remap: Callable[[str, int], Address] = lambda host, port: (host, port)
 
     @staticmethod
-    def of(client: SyncClient | AsyncClient) -> "Target":
+    def of(client: SyncClient | AsyncClient) -> Target:
         if isinstance(client, redis.Redis | redis.asyncio.Redis):
             pool = client.connection_pool
             if not getattr(pool, "is_master", True):

@@ -116,9 +116,7 @@ class Cluster(Servers):
                     self._background.service("reading the cluster's layout", self._recheck())
             self.on_change()
             try:
-                *_, reply = await node.exchange(
-                    [command] if is_final else [ASKING, command], key, delivery, pins
-                )
+                *_, reply = await node.exchange([command] if is_final else [ASKING, command], key, delivery, pins)
             except RedisDownError as error:
                 return error
             if not isinstance(reply, AskError):
@@ -154,9 +152,7 @@ class Cluster(Servers):
         """CLUSTER SLOTS has the addresses that clients should use. Only CLUSTER NODES has empty primaries."""
         spans, replicas, ids = [], [], set()
         for first, last, (host, port, node_id, *_), *others in sorted(ranges, key=lambda span: span[0]):
-            spans.append(
-                (first, last + 1, self._node_at(self._address((host or b"").decode(), port, source)))
-            )
+            spans.append((first, last + 1, self._node_at(self._address((host or b"").decode(), port, source))))
             replicas += [self._address((host or b"").decode(), port, source) for host, port, *_ in others]
             ids.add(node_id.decode())
         primaries = list(dict.fromkeys(node for _, _, node in spans))
@@ -166,9 +162,7 @@ class Cluster(Servers):
             if node_id not in ids and "master" in flags and not UNREACHABLE & set(flags.split(",")):
                 host, _, port = endpoint.partition("@")[0].rpartition(":")
                 name = [*endpoint.split(","), ""][1]
-                primaries.append(
-                    self._node_at(self._address(name if uses_names and name else host, int(port), source))
-                )
+                primaries.append(self._node_at(self._address(name if uses_names and name else host, int(port), source)))
 
         # A slot that has no owner goes to any node, whose refusal says so.
         owners = [primaries[0]] * REDIS_CLUSTER_HASH_SLOTS

@@ -37,7 +37,7 @@ USUAL = Delivery()
 class Pin(NamedTuple):
     """A connection that got a lease. It is kept out of use, since the lease would end if it were closed."""
 
-    node: "Node"
+    node: Node
     wire: Wire
 
 
@@ -48,7 +48,7 @@ class Node:
         target: Target,
         address: Address | None,
         timeout: float,
-        on_down: Callable[["Node", bytes | None, Exception], None],
+        on_down: Callable[[Node, bytes | None, Exception], None],
     ) -> None:
         self.address, self.timeout = address, timeout
         self.is_down = self.is_closed = False
@@ -76,11 +76,7 @@ class Node:
             is_resent = False
             while True:
                 if (self.is_down or self.is_closed) and not delivery.insist:
-                    raise (
-                        ClosedError("the cache is closed")
-                        if self.is_closed
-                        else RedisDownError(f"{self} is down")
-                    )
+                    raise (ClosedError("the cache is closed") if self.is_closed else RedisDownError(f"{self} is down"))
                 wire = None
                 try:
                     wire = self._take_idle()
@@ -101,11 +97,7 @@ class Node:
                         raise
                     # Whatever broke this connection has probably broken the others.
                     await self.close_idle()
-                    if (
-                        is_resent
-                        or not isinstance(error, redis.ConnectionError)
-                        or isinstance(error, RedisDownError)
-                    ):
+                    if is_resent or not isinstance(error, redis.ConnectionError) or isinstance(error, RedisDownError):
                         raise self._went_down(key, error) from error
                     if wire and not delivery.resend:
                         raise RedisDownError(f"the reply of {self} was lost: {error}") from error
@@ -177,9 +169,7 @@ class Node:
         if is_refusal(error):
             return self._went_down(key, error)
         if is_unknown_command(error):
-            return NoModuleError(
-                f"{self} lacks the cachewall module: add `loadmodule libcachewall.so` to its config"
-            )
+            return NoModuleError(f"{self} lacks the cachewall module: add `loadmodule libcachewall.so` to its config")
         return error
 
     def _went_down(self, key: bytes | None, cause: Exception) -> RedisDownError:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-Argument = bytes | str | int | float
-Command = bytes
-Reply = Any
+type Argument = bytes | str | int | float
+type Command = bytes
+type Reply = Any
 """What redis-py parsed, with strings as bytes, or the exception for an error reply."""
 
 

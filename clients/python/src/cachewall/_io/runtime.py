@@ -7,12 +7,12 @@ shared state is guarded by a `threading.Lock` that is never held across an `awai
 
 from collections.abc import Callable, Coroutine
 from contextvars import Context
-from typing import Any, Final, Protocol
+from typing import Any, Protocol
 
 from .resp import Reply
 
-Work = Coroutine[Any, Any, None]
-SILENCE: Final = object()
+type Work = Coroutine[Any, Any, None]
+SILENCE = sentinel("SILENCE")
 
 
 class Signal(Protocol):
@@ -51,7 +51,7 @@ class Runtime(Protocol):
         """Cancels them, where that is possible."""
 
     def leave_to_parent(self) -> None:
-        """Lets go of the connections that a fork has inherited, without disturbing the parent."""
+        """Lets go of the sockets that a fork has inherited, which would keep a dead parent's leases alive."""
 
     async def sleep(self, seconds: float) -> None: ...
 

@@ -16,7 +16,7 @@ from .runtime import Runtime
 RETRY_S = 0.1
 PROBE = Delivery(insist=True)
 
-Request = tuple[bytes, Command]
+type Request = tuple[bytes, Command]
 """A command, after the key that routes it."""
 
 
@@ -60,9 +60,7 @@ class Servers:
         if not requests:
             return []
         try:
-            return await self._only.exchange(
-                [command for _, command in requests], requests[0][0], USUAL, pins
-            )
+            return await self._only.exchange([command for _, command in requests], requests[0][0], USUAL, pins)
         except RedisDownError as error:
             return [error] * len(requests)
 
@@ -76,9 +74,7 @@ class Servers:
     def _node_at(self, address: Address | None) -> Node:
         with self._mutex:
             if address not in self._nodes:
-                self._nodes[address] = Node(
-                    self._runtime, self._target, address, self._timeout, self._mark_down
-                )
+                self._nodes[address] = Node(self._runtime, self._target, address, self._timeout, self._mark_down)
                 self._nodes[address].is_closed = self._is_closed
             return self._nodes[address]
 

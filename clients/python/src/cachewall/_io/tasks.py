@@ -2,10 +2,12 @@
 
 import asyncio
 import inspect
+import os
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import Context
-from typing import Any, TypeVar
+from typing import Any
+from weakref import WeakSet
 
 import redis
 from redis.asyncio import Connection
@@ -13,8 +15,6 @@ from redis.asyncio.sentinel import SentinelManagedConnection
 
 from .resp import Reply
 from .runtime import SILENCE, Work
-
-T = TypeVar("T")
 
 GRACE_S = 0.05
 REPLIES_PER_TIMEOUT = 256
@@ -84,7 +84,7 @@ class AsyncWire:
                 replies.append(error)
         return replies
 
-    async def _in_time(self, step: Awaitable[T]) -> T:
+    async def _in_time[T](self, step: Awaitable[T]) -> T:
         loop = asyncio.get_running_loop()
         try:
             async with asyncio.timeout(None) as limit:
@@ -101,15 +101,16 @@ class AsyncWire:
 class Tasks:
     def __init__(self) -> None:
         self._tasks: dict[asyncio.Task[None], bool] = {}
+        self._connections: WeakSet[Connection] = WeakSet()
 
     def signal(self) -> TaskSignal:
         return TaskSignal()
 
     def wire(self, connection_class: type, settings: dict[str, Any], timeout: float) -> AsyncWire:
-        # With a socket_timeout, redis-py makes a task for each send, which on Python 3.11 can swallow a cancel.
-        return AsyncWire(
-            connection_class(**settings, socket_timeout=None, socket_connect_timeout=None), timeout
-        )
+        # redis-py's own time-outs would take a blocked event loop for a silent server.
+        connection = connection_class(**settings, socket_timeout=None, socket_connect_timeout=None)
+        self._connections.add(connection)
+        return AsyncWire(connection, timeout)
 
     def spawn(self, work: Work, context: Context, *, is_service: bool) -> None:
         task = asyncio.create_task(work, name="cachewall", context=context)
@@ -123,7 +124,11 @@ class Tasks:
                 task.get_loop().call_soon(task.cancel)
 
     def leave_to_parent(self) -> None:
-        """Closing a transport would take it out of the selector, which the parent shares."""
+        # Closing a transport would take it out of the selector, which the parent shares.
+        with open(os.devnull) as nothing:
+            for connection in list(self._connections):
+                if (writer := connection._writer) and not writer.is_closing():
+                    os.dup2(nothing.fileno(), writer.get_extra_info("socket").fileno(), inheritable=False)
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)

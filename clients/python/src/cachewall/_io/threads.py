@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Coroutine
 from contextvars import Context
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakSet
 
 import redis
@@ -13,10 +13,8 @@ import redis
 from .resp import Reply
 from .runtime import SILENCE, Work
 
-T = TypeVar("T")
 
-
-def run(coroutine: Coroutine[Any, Any, T]) -> T:
+def run[T](coroutine: Coroutine[Any, Any, T]) -> T:
     try:
         coroutine.send(None)
     except StopIteration as end:
@@ -76,9 +74,7 @@ class Threads:
         return ThreadSignal()
 
     def wire(self, connection_class: type, settings: dict[str, Any], timeout: float) -> BlockingWire:
-        wire = BlockingWire(
-            connection_class(**settings, socket_timeout=timeout, socket_connect_timeout=timeout)
-        )
+        wire = BlockingWire(connection_class(**settings, socket_timeout=timeout, socket_connect_timeout=timeout))
         self._wires.add(wire)
         return wire
 
@@ -89,8 +85,7 @@ class Threads:
         """A thread cannot be cancelled. It stops at its next pause."""
 
     def leave_to_parent(self) -> None:
-        # An inherited socket would keep the parent's leases alive after its death. In another process than
-        # the one that connected, redis-py closes the descriptor and does not shut the socket down.
+        # In another process than the one that connected, redis-py does not shut the socket down.
         for wire in list(self._wires):
             wire.connection.disconnect()
 

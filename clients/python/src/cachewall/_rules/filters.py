@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from redis.exceptions import ResponseError
+from redis.exceptions import AskError, ResponseError, TryAgainError
 
 from .._io.background import Background, log
 from .._io.resp import Argument, Reply, as_map, checked, pack
@@ -22,6 +22,7 @@ MOVE_MARK_EVERY_S = 60
 MAX_RETRY_S = 30
 BUILDER_TTL_MS = 10_000
 IDS_PER_COMMAND = 1000
+MULTI, EXEC = pack("MULTI"), pack("EXEC")
 
 INFO = """
 local function info()
@@ -30,7 +31,6 @@ local function info()
   return map
 end
 """
-RULES_OUT = INFO + "return info().trusted == 1 and redis.call('CW.BF.EXISTS', KEYS[1], ARGV[1]) == 0"
 # A builder that was paused past its lock must not remove or trust its successor's filter.
 RESERVE = (
     INFO
@@ -61,10 +61,13 @@ class Member(NamedTuple):
 
 async def is_ruled_out(servers: Servers, member: Member) -> bool:
     """For a cluster, where the filter is seldom in the key's slot. One that is out of reach rules nothing out."""
-    try:
-        return bool(await servers.ask(member.filter, pack("EVAL_RO", RULES_OUT, 1, *member)))
-    except RedisDownError:
-        return False
+    commands = [MULTI, pack("CACHE.INFO", member.filter), pack("CW.BF.EXISTS", *member), EXEC]
+    # After a redirect, the keeper's next look finds the filter's new node.
+    with suppress(RedisDownError, AskError, TryAgainError):
+        *_, answers = map(checked, await servers.node_for(member.filter).exchange(commands, member.filter))
+        info, is_present = map(checked, answers)
+        return bool(as_map(info or {}).get(b"trusted")) and not is_present
+    return False
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,9 +91,7 @@ class Table:
 
 
 class Keeper:
-    def __init__(
-        self, runtime: Runtime, background: Background, servers: Servers, locks: Locks, table: Table
-    ) -> None:
+    def __init__(self, runtime: Runtime, background: Background, servers: Servers, locks: Locks, table: Table) -> None:
         self._runtime, self._background, self._servers, self._locks = runtime, background, servers, locks
         self._table = table
         self._move_mark_at = time.monotonic() + MOVE_MARK_EVERY_S

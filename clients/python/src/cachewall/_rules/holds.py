@@ -112,9 +112,7 @@ class Holds:
                 lost = [hold for hold in self._held if hold.is_lost]
                 # Those that are nearly due go along, or many holds would each wake the watcher.
                 due = [
-                    hold
-                    for hold in self._held
-                    if hold._renew_at - hold._ttl_ms / 16_000 <= now and not hold.is_lost
+                    hold for hold in self._held if hold._renew_at - hold._ttl_ms / 16_000 <= now and not hold.is_lost
                 ]
                 for hold in due:
                     hold._renew_at = now + hold._ttl_ms / 1000 / RENEWALS_PER_TTL

@@ -27,7 +27,7 @@ UNGROUPED = Template("CACHE.GETOREXPIRE", *LEASE)
 NO_CACHE = (RedisDownError, OutOfMemoryError)
 """After these, a read goes to the database by itself."""
 
-Found = dict[bytes, bytes | None]
+type Found = dict[bytes, bytes | None]
 
 
 @dataclass(slots=True)
@@ -106,7 +106,11 @@ class Loads:
         if not self._refreshes.try_enter():
             refresh.close()
             return False
-        self._background.job("a background refresh", bounded())
+        try:
+            self._background.job("a background refresh", bounded())
+        except RuntimeError:  # No thread can be started.
+            self._refreshes.leave()
+            raise
         return True
 
     def hand_back(self, leases: Leases) -> None:
@@ -114,9 +118,7 @@ class Loads:
 
     async def unstored(self, keys: Sequence[bytes], query: Query) -> Found:
         results = await query.run(self._runtime, keys)
-        return {
-            key: Row.of(key, result, query.policy).data for key, result in zip(keys, results, strict=True)
-        }
+        return {key: Row.of(key, result, query.policy).data for key, result in zip(keys, results, strict=True)}
 
     async def without_redis(self, keys: Sequence[bytes], query: Query, caller: Caller) -> Found:
         """Loads under this process's small cap, one query for the same keys at a time."""
@@ -136,9 +138,7 @@ class Loads:
                 self._outage_places.leave()
 
         name = (query.policy.codec, *keys)
-        while (
-            found := await self._outage_rounds.share(name, caller.began_at, caller.deadline, lead)
-        ) is None:
+        while (found := await self._outage_rounds.share(name, caller.began_at, caller.deadline, lead)) is None:
             if not caller.seconds_left:
                 raise UnavailableError(
                     f"Redis is out of use, and the database had no place for {shown(keys[0])} in time"
@@ -149,9 +149,7 @@ class Loads:
         try:
             results = await query.run(self._runtime, list(leases.numbers))
         except Exception as error:
-            await self._fail(
-                leases, *([] if means_outage(error, self._options.outage_errors) else ["KEYONLY"])
-            )
+            await self._fail(leases, *([] if means_outage(error, self._options.outage_errors) else ["KEYONLY"]))
             raise
 
         found: Found = {}
@@ -176,18 +174,14 @@ class Loads:
             replies = await self._end(leases, endings)
             leases.were_filled = all(reply == 1 for reply in replies)
             # The rows are good although Redis is down. But NOPERM, say, must not pass for a cold cache.
-            faults += [
-                reply for reply in replies if isinstance(reply, Exception) and not isinstance(reply, NO_CACHE)
-            ]
+            faults += [reply for reply in replies if isinstance(reply, Exception) and not isinstance(reply, NO_CACHE)]
         if faults:
             raise faults[0]
         return found
 
     async def _fail(self, leases: Leases, *options: str | int) -> None:
         with suppress(ClosedError, redis.RedisError):
-            await self._end(
-                leases, [pack("CACHE.FAIL", *lease, *options) for lease in leases.numbers.items()]
-            )
+            await self._end(leases, [pack("CACHE.FAIL", *lease, *options) for lease in leases.numbers.items()])
 
     async def _end(self, leases: Leases, endings: list[Command]) -> list[object]:
         try:

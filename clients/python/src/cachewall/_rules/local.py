@@ -106,9 +106,7 @@ class LocalLevel:
                     await wire.close()
             except redis.RedisError as error:
                 log.warning("the in-process level is off for %s: %s", node, error)
-                await self._background.pause(
-                    MAX_COPY_S if isinstance(error, redis.ResponseError) else RECONNECT_S
-                )
+                await self._background.pause(MAX_COPY_S if isinstance(error, redis.ResponseError) else RECONNECT_S)
         finally:
             del self._is_heard[node]
 
@@ -137,6 +135,4 @@ class LocalLevel:
 
 def _without_overlaps(prefixes: tuple[bytes, ...]) -> tuple[bytes, ...]:
     """The server refuses a prefix that starts with another."""
-    return tuple(
-        {one for one in prefixes if not any(one != other and one.startswith(other) for other in prefixes)}
-    )
+    return tuple({one for one in prefixes if not any(one != other and one.startswith(other) for other in prefixes)})

@@ -34,9 +34,7 @@ class Claim:
     mode: tuple[Argument, ...]
 
     @staticmethod
-    def of(
-        keys: Iterable[Key], ttl_ms: int, wait_ms: int, read: bool = False, permits: int | None = None
-    ) -> "Claim":
+    def of(keys: Iterable[Key], ttl_ms: int, wait_ms: int, read: bool = False, permits: int | None = None) -> Claim:
         # In one order, so that two callers cannot each hold what the other waits for.
         names = sorted(set(map(key_bytes, keys)))
         if not names:
@@ -136,9 +134,7 @@ class Locks:
             return None
         try:
             command = pack(*words, "MAXWAIT", int(seconds * 1000) + 1)
-            fence: int | None = await self._servers.ask(
-                key, command, Delivery(resend=False, patience=seconds)
-            )
+            fence: int | None = await self._servers.ask(key, command, Delivery(resend=False, patience=seconds))
         except RedisDownError:  # The next question finds out whether only this connection broke.
             return None
         finally:

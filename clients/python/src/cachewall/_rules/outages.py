@@ -17,9 +17,7 @@ def means_outage(error: BaseException, more: tuple[type[Exception], ...]) -> boo
         if isinstance(error, more):
             return True
         # asyncpg's error for a malformed argument is both an InterfaceError and a ValueError.
-        if not isinstance(error, ValueError) and any(
-            kind.__name__ in TRANSIENT for kind in type(error).__mro__
-        ):
+        if not isinstance(error, ValueError) and any(kind.__name__ in TRANSIENT for kind in type(error).__mro__):
             return True
         if error.__cause__ is None:
             break

@@ -78,9 +78,7 @@ class Pages:
                 try:
                     values.append(None if data is None else decode(data))
                 except Exception as error:
-                    log.warning(
-                        "the value of %s cannot be decoded, and is loaded again: %r", shown(key), error
-                    )
+                    log.warning("the value of %s cannot be decoded, and is loaded again: %r", shown(key), error)
                     undecodable[key] = data
             if not undecodable:
                 return values
@@ -105,7 +103,7 @@ class Pages:
                 found[key] = seen
             elif isinstance(seen, list):
                 found[key] = seen[1]
-                if seen[0] != b"absent":
+                if seen[0] != b"absent" and page.query.can_decode(seen[1]):
                     due.append(key)
             elif isinstance(seen, NO_CACHE):
                 page.uncached.append(key)
@@ -172,9 +170,7 @@ class Pages:
 
     async def _await_one(self, page: Page, batch: tuple[Argument, ...], leases: Leases) -> bool:
         """Repeats a single key, as the turn is the batch's. Whether the others are worth asking for now."""
-        key = next(
-            (key for key, reply in page.pending.items() if reply[0] == b"queued"), next(iter(page.pending))
-        )
+        key = next((key for key, reply in page.pending.items() if reply[0] == b"queued"), next(iter(page.pending)))
         status, _, _, pause_ms = page.pending[key]
         command = partial(self._loads.reading(page.caller.is_nested), key, *batch)
         try:
@@ -182,9 +178,7 @@ class Pages:
                 await self._runtime.sleep(pause_ms / 1000)
                 reply = await self._servers.ask(key, command(), pins=leases.pins)
             else:
-                reply = await ask_again(
-                    self._runtime, self._servers, key, command, pause_ms, page.caller, leases.pins
-                )
+                reply = await ask_again(self._runtime, self._servers, key, command, pause_ms, page.caller, leases.pins)
         except NO_CACHE as error:
             reply = error
         page.note(key, reply, leases)

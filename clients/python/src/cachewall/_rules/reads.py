@@ -62,9 +62,7 @@ class Reads:
             await self._servers.discover()
         while True:
             pins: list[Pin] = []
-            status, _, lease, ms = await self._servers.ask(
-                key, self._loads.reading(nested)(key, "REFRESH"), pins=pins
-            )
+            status, _, lease, ms = await self._servers.ask(key, self._loads.reading(nested)(key, "REFRESH"), pins=pins)
             if lease:
                 leases = Leases({key: lease}, pins)
                 try:
@@ -118,9 +116,7 @@ class Reads:
         caller = self._loads.caller(nested)
         if reply is None:
             return (await self._loads.without_redis([key], query, caller))[key]
-        return (
-            await self._act_on(reply, key, query, pins) or await self._wait(key, query, caller, reply[3])
-        ).data
+        return (await self._act_on(reply, key, query, pins) or await self._wait(key, query, caller, reply[3])).data
 
     async def _act_on(self, reply: Reply, key: bytes, query: Query, pins: list[Pin]) -> Value | None:
         status, data, lease, _ = reply
@@ -131,8 +127,10 @@ class Reads:
                 raise failing(key)
             case b"load":
                 data = (await self._loads.fill(Leases({key: lease}, pins), query))[key]
-            case b"refresh":
+            case b"refresh" if query.can_decode(data):
                 self._loads.fill_later(Leases({key: lease}, pins), query)
+            case b"refresh":
+                self._loads.hand_back(Leases({key: lease}, pins))
         return Value(data)
 
     async def _wait(self, key: bytes, query: Query, caller: Caller, pause_ms: int) -> Value:
@@ -159,9 +157,7 @@ class Reads:
 
         while caller.seconds_left:
             # An outer read may be waiting for the very place that a nested one's loader holds.
-            if value := await self._rounds.share(
-                (key, caller.is_nested), caller.began_at, caller.deadline, lead
-            ):
+            if value := await self._rounds.share((key, caller.is_nested), caller.began_at, caller.deadline, lead):
                 return value
             if is_cache_out:
                 return Value((await self._loads.without_redis([key], query, caller))[key])

@@ -5,18 +5,15 @@ import math
 import threading
 import time
 from collections.abc import Awaitable, Callable, Hashable
-from typing import Generic, TypeVar
 
 from .._io.runtime import Runtime
 from ..errors import UnavailableError
-
-T = TypeVar("T")
 
 tick = itertools.count().__next__
 """Orders events strictly, which a clock does not."""
 
 
-class Round(Generic[T]):
+class Round[T]:
     def __init__(self, runtime: Runtime, on_close: Callable[[], None]) -> None:
         self.started_at = math.inf
         self.closed, self.ended = runtime.signal(), runtime.signal()
@@ -36,7 +33,7 @@ class Round(Generic[T]):
             self.closed.set()
 
 
-class Rounds(Generic[T]):
+class Rounds[T]:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._open: dict[Hashable, Round[T]] = {}

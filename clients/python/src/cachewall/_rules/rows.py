@@ -3,21 +3,19 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from .._io.resp import Argument
 from .._io.runtime import Runtime
 from .._options import Key, Policy, Word, shown, tag_bytes
 from ..errors import CodecError, RecursiveLoadError
 
-T_co = TypeVar("T_co", covariant=True)
-
 
 @dataclass(frozen=True, slots=True)
-class Tagged(Generic[T_co]):
+class Tagged[T]:
     """A loader's result, with the names of what it was made from. A value of None is "no such row"."""
 
-    value: T_co
+    value: T
     tags: Iterable[Word]
 
 
@@ -26,7 +24,7 @@ class Row(NamedTuple):
     tags: list[bytes]
 
     @staticmethod
-    def of(key: bytes, result: object, policy: Policy) -> "Row":
+    def of(key: bytes, result: object, policy: Policy) -> Row:
         value, tags = (result.value, tag_bytes(result.tags)) if isinstance(result, Tagged) else (result, [])
         if value is None:
             return Row(None, tags)
@@ -50,7 +48,7 @@ class Row(NamedTuple):
 class _Running:
     runtime: Runtime
     keys: frozenset[bytes]
-    outer: "_Running | None"
+    outer: _Running | None
 
 
 _running: ContextVar[_Running | None] = ContextVar("cachewall_loader", default=None)
@@ -80,6 +78,14 @@ class Query:
     page: Mapping[bytes, Key] | None = None
     """For a page, each key as the caller wrote it."""
 
+    def can_decode(self, data: bytes) -> bool:
+        """A value that fails this is about to be purged, which would waste a refresh of it."""
+        try:
+            self.policy.codec.decode(data)
+        except Exception:
+            return False
+        return True
+
     async def run(self, runtime: Runtime, keys: Sequence[bytes]) -> list[object]:
         load = _Running(runtime, frozenset(keys), _running.get())
         token = _running.set(load)
@@ -93,9 +99,7 @@ class Query:
             # A task that the loader started keeps this context, and may outlive it.
             load.keys = frozenset()
         if not isinstance(rows, Mapping):
-            raise TypeError(
-                f"a page's loader must return a mapping from keys to rows, not {type(rows).__name__}"
-            )
+            raise TypeError(f"a page's loader must return a mapping from keys to rows, not {type(rows).__name__}")
         # Rows under their ids instead of their keys would all be cached as missing.
         if rows and not any(key in rows for key in self.page.values()):
             raise ValueError(

@@ -41,9 +41,7 @@ class Progress:
 
 
 class Writes:
-    def __init__(
-        self, background: Background, servers: Servers, local: LocalLevel | None, options: Options
-    ) -> None:
+    def __init__(self, background: Background, servers: Servers, local: LocalLevel | None, options: Options) -> None:
         self.dropped = 0
         self._background, self._servers, self._local, self._options = background, servers, local, options
         self._kept: dict[Purge, Progress] = {}
@@ -196,17 +194,13 @@ class Writes:
 
     def _index(self) -> None:
         wide = ((purge, progress) for purge, progress in self._kept.items() if purge.kind != "key")
-        self._wide = list(
-            {(purge.name if purge.kind == "prefix" else b"", progress) for purge, progress in wide}
-        )
+        self._wide = list({(purge.name if purge.kind == "prefix" else b"", progress) for purge, progress in wide})
 
     def _drop(self, purges: Sequence[Purge], reason: object) -> None:
         with self._mutex:
             self.dropped += len(purges)
         kind, name, _ = purges[0]
-        log.error(
-            "dropped %d undelivered purges, first of the %s %s: %s", len(purges), kind, shown(name), reason
-        )
+        log.error("dropped %d undelivered purges, first of the %s %s: %s", len(purges), kind, shown(name), reason)
 
     async def _keep_delivering(self) -> None:
         while True:
@@ -222,9 +216,7 @@ class Writes:
             kept = self._kept.copy()
         # A wrong password, say, may be put right.
         with suppress(RedisError):
-            await self._deliver_keys(
-                {purge: progress for purge, progress in kept.items() if purge.kind == "key"}
-            )
+            await self._deliver_keys({purge: progress for purge, progress in kept.items() if purge.kind == "key"})
             sweeps = defaultdict(list)
             for purge, progress in kept.items():
                 if purge.kind != "key":
