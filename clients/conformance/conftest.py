@@ -196,7 +196,7 @@ def open_at(used_adapters, db):
 
 
 @pytest.fixture
-def open_on(open_at, deployments, request):
+def open_on(open_at, topology, deployments, request):
     """Opens an instance on the scenario's servers. An option of None is left at the package's default."""
 
     def start(process, client=None, **options):
@@ -213,6 +213,25 @@ def open_on(open_at, deployments, request):
 @pytest.fixture
 def open_app(adapter, open_on):
     return partial(open_on, adapter)
+
+
+@pytest.fixture
+def open_impatient(open_app, redis):
+    """Opens an instance with the default time-out, and waits out any outage from a slow start."""
+
+    def start(**options):
+        app = open_app(timeout_ms=None, **options)
+        keys = [redis.keys_on(node, 1, "warm-up")[0] for node in redis.nodes]
+        for key in keys:
+            redis.store(key, "cached")
+
+        def read(key):
+            return app.call("get", lambda question: question.answer(rows={}), key=key).result()
+
+        servers.wait_until(lambda: all(map(read, keys)), "every node to be in use")
+        return app
+
+    return start
 
 
 @pytest.fixture

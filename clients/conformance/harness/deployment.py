@@ -46,22 +46,46 @@ class Deployment:
         self._traps: list[Trap] = []
         self._slots = slots if is_cluster else [f"0-{servers.SLOTS - 1}"]
         self._moved: dict[int, Node] = {}
+        self._config = config
+        self._is_proxied = is_proxied
+        self._stack = ExitStack()
+        self.nodes = self._start_nodes(self._slots)
+
+    def _start_nodes(self, slots: Sequence[str]) -> list[Node]:
         with ExitStack() as stack:
-            ports = [stack.enter_context(servers.reserved_port()) for _ in self._slots]
-            if is_cluster:
-                announced = ports if is_proxied else []
-                forming = servers.forming_cluster(*config, binary=binary, slots=slots, announced=announced)
+            ports = [stack.enter_context(servers.reserved_port()) for _ in slots]
+            if self.is_cluster:
+                announced = ports if self._is_proxied else []
+                forming = servers.forming_cluster(
+                    *self._config, binary=self.binary, slots=slots, announced=announced
+                )
                 started = stack.enter_context(forming)
             else:
-                started = [stack.enter_context(servers.running(*config, binary=binary))]
-            self.nodes = []
+                started = [stack.enter_context(servers.running(*self._config, binary=self.binary))]
+            nodes = []
             for server, port in zip(started, ports, strict=True):
-                proxy = Proxy(port, self.commands, self._traps)
-                proxy.target = server.port
+                proxy = Proxy(port, server.port, self.commands, self._traps)
                 proxy.start()
                 stack.callback(proxy.stop)
-                self.nodes.append(Node(server, proxy))
-            self._stack = stack.pop_all()
+                nodes.append(Node(server, proxy))
+            self._stack.enter_context(stack.pop_all())
+        return nodes
+
+    def add_primary(self) -> Node:
+        """It joins the cluster without slots."""
+        [new] = self._start_nodes([""])
+        new.server.wait_until_ready()
+        for node in self.nodes:
+            new.do("CLUSTER", "MEET", HOST, node.proxy.port, node.server.admin.config_get()["cluster-port"])
+        self.nodes.append(new)
+        wait_until(
+            lambda: all(
+                listed.count("master") == len(self.nodes) for listed in self.everywhere("CLUSTER", "NODES")
+            ),
+            "the nodes to know the new one",
+        )
+        self.wait_until_ready()
+        return new
 
     def wait_until_ready(self) -> None:
         if self.is_cluster:
@@ -97,7 +121,7 @@ class Deployment:
         if slot in self._moved:
             return self._moved[slot]
         ends = (int(owned.split("-")[1]) if owned else -1 for owned in self._slots)
-        return next(node for node, last in zip(self.nodes, ends, strict=True) if slot <= last)
+        return next(node for node, last in zip(self.nodes, ends, strict=False) if slot <= last)
 
     def keys_on(self, node: Node, count: int, stem: str = "key") -> list[str]:
         names: Iterator[str] = (f"{stem}:{number}" for number in itertools.count())

@@ -6,7 +6,7 @@ import ssl
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -85,8 +85,8 @@ class Link:
         try:
             replies, server = await asyncio.open_connection(HOST, self.proxy.target)
             pumps = [
-                asyncio.create_task(self._until_broken(self._pass_commands(commands, server))),
-                asyncio.create_task(self._until_broken(self._pass_replies(replies))),
+                asyncio.create_task(self._until_broken(lambda: self._pass_commands(commands, server))),
+                asyncio.create_task(self._until_broken(lambda: self._pass_replies(replies))),
             ]
             await self._ended.wait()
             for pump in pumps:
@@ -101,10 +101,10 @@ class Link:
     def cut(self) -> None:
         event_loop().call_soon_threadsafe(self._ended.set)
 
-    async def _until_broken(self, pump: Coroutine[Any, Any, None]) -> None:
+    async def _until_broken(self, pump: Callable[[], Awaitable[None]]) -> None:
         try:
             with suppress(OSError):
-                await pump
+                await pump()
         finally:
             self._ended.set()
 
@@ -143,10 +143,10 @@ class Link:
 
 
 class Proxy:
-    def __init__(self, port: int, commands: list[Command], traps: list[Trap]) -> None:
+    def __init__(self, port: int, target: int, commands: list[Command], traps: list[Trap]) -> None:
         """The proxies of a cluster share `commands` and `traps`."""
         self.port = port
-        self.target = 0
+        self.target = target
         self.tls: ssl.SSLContext | None = None
         """Read by `start`."""
         self.drops_invalidations = False

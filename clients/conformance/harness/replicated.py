@@ -17,7 +17,7 @@ class Replicated(Deployment):
     """Clients go round the proxies, which cannot pass on a replication stream."""
 
     def __init__(self, binary: str, is_cluster: bool, config: Sequence[str] = WITH_MODULE) -> None:
-        config = [*config, "repl-diskless-sync-delay 0"]
+        config = [*config, "repl-diskless-sync-delay 0", "cluster-replica-validity-factor 0"]
         super().__init__(binary, is_cluster, config, [*servers.THIRDS, ""], is_proxied=False)
         if is_cluster:
             self._replica = self.nodes.pop().server
@@ -60,7 +60,7 @@ class Replicated(Deployment):
     def promote_replica(self) -> None:
         self.nodes[0] = Node(self._replica, self.nodes[0].proxy)
         if self.is_cluster:
-            self._take_over()
+            self._hold_election()
         else:
             wait_until(self._start_failover, "the sentinel to begin a failover")
             ask = ("SENTINEL", "GET-MASTER-ADDR-BY-NAME", PRIMARY_NAME)
@@ -74,13 +74,9 @@ class Replicated(Deployment):
             return bool(self._sentinel.admin.execute_command("SENTINEL", "FAILOVER", PRIMARY_NAME))
         return False
 
-    def _take_over(self) -> None:
-        """Ends as an election does, with the old primary still listed, as failed."""
-        self._replica.admin.execute_command("CLUSTER", "FAILOVER", "TAKEOVER")
+    def _hold_election(self) -> None:
+        """The time-out is short only for this, or a busy machine would have elections of its own."""
         self.everywhere("CONFIG", "SET", "cluster-node-timeout", 1000)
-        wait_until(
-            lambda: all("master,fail " in listed for listed in self.everywhere("CLUSTER", "NODES")),
-            "the old primary to count as failed",
-        )
+        wait_until(lambda: self._replica.admin.info("replication")["role"] == "master", "the election")
         self.everywhere("CONFIG", "SET", "cluster-node-timeout", 15_000)
         super().wait_until_ready()

@@ -73,6 +73,17 @@ def test_a_plain_string_is_a_hit(app, redis, db):
     assert db.loaded == []
 
 
+def test_a_key_of_another_type_is_an_error_and_no_outage(app, redis, db):
+    [neighbour] = redis.keys_beside("k", 1)
+    redis.do("HSET", "k", "field", 1)
+    redis.store(neighbour, "cached")
+    for call in [app.get("k"), app.get_many(["k"]), app.put("k", 1), app.purge("k")]:
+        assert call.error() == "redis"
+    assert app.get(neighbour).result() == "cached"
+    assert redis.do("HGET", "k", "field") == "1"
+    assert db.loaded == []
+
+
 def test_a_stale_value_is_served_while_it_is_reloaded(open_app, redis, db):
     app = open_app(stale_ms=600_000)
     app.get("k").result()

@@ -83,8 +83,8 @@ def test_a_killed_process_delays_a_key_by_about_a_second_and_a_lock_by_its_ttl(
     release(app.lock("l", wait_ms=8000))
 
 
-def test_a_lease_in_a_reply_that_came_too_late_is_given_up(open_app, other, redis, db):
-    app = open_app(timeout_ms=None)
+def test_a_lease_in_a_reply_that_came_too_late_is_given_up(open_impatient, other, redis, db):
+    app = open_impatient()
     late = redis.hold_reply("CACHE.GETOREXPIRE", "k")
     read = app.get("k")
     assert b"load" in late.sprung().reply

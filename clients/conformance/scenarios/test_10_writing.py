@@ -7,7 +7,7 @@ import pytest
 
 from harness.app import results
 from harness.database import row
-from servers import THIRDS, wait_until
+from servers import wait_until
 
 KEYS = [f"shop:{number}" for number in range(12)]
 
@@ -104,13 +104,27 @@ def test_a_slow_tag_purge_holds_up_no_read(app, redis):
 
 
 @pytest.mark.only("cluster")
-@pytest.mark.parametrize("op", ["purge_tags", "clear"])
-def test_a_primary_without_slots_is_purged_too(deploy, open_app, op):
-    redis = deploy(slots=[*THIRDS, ""])
-    app = open_app()
-    redis.store("shop:1", "old", 600_000, "TAGS", 1, "t")
-    redis.begin_move("shop:1", redis.nodes[3])
-    outcome = (app.purge_tags("t") if op == "purge_tags" else app.clear("shop:")).outcome()
-    redis.end_move("shop:1", redis.nodes[3])
-    assert "error" not in outcome
-    assert app.get("shop:1").result() == row("shop:1")
+def test_a_new_primary_without_slots_is_purged_too(open_app, redis):
+    # One for each call, since a call may teach its instance the topology.
+    tagger, clearer = open_app(), open_app()
+    results([tagger.purge_tags("t"), clearer.clear("shop:")])
+    new = redis.add_primary()
+    keys = ["tagged{s}", "shop:{s}"]
+    for key in keys:
+        redis.store(key, "old", 600_000, "TAGS", 1, key)
+    redis.begin_move("{s}", new)
+    results([tagger.purge_tags("tagged{s}"), clearer.clear("shop:")])
+    assert redis.all_keys() == set()
+
+
+def test_as_many_tags_as_allowed_and_one_more(app, redis, db):
+    tags = [f"t:{number}" for number in range(1025)]
+    db.tags = {"most": tags[1:], "too many": tags}
+    assert app.get("most").result() == row("most")
+    redis.wait_for_value("most", row("most"))
+    assert app.put("put", 1, tags=tags).error()
+    # A row must not be stored without its tags, and its lease must not be left running.
+    app.get("too many").outcome()
+    wait_until(lambda: redis.group("running") == 0, "the lease to end", seconds=15)
+    app.purge_tags(*tags[1:]).result()
+    assert [redis.status(key) for key in ["most", "put", "too many"]] == ["miss"] * 3

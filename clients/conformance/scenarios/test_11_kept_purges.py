@@ -18,8 +18,8 @@ WRITES = {
 
 
 @pytest.mark.parametrize("write", WRITES)
-def test_an_undelivered_write_hides_the_old_value_and_is_delivered_later(open_app, redis, write):
-    app = open_app(timeout_ms=None)
+def test_an_undelivered_write_hides_the_old_value_and_is_delivered_later(open_impatient, redis, write):
+    app = open_impatient()
     redis.store("k", "old", 600_000, "TAGS", 1, "t")
     proxy = redis.node_of("k").proxy
     proxy.stop()
@@ -40,8 +40,8 @@ def test_an_undelivered_write_hides_the_old_value_and_is_delivered_later(open_ap
     assert app.get("k").result() == row("k")
 
 
-def test_a_put_that_timed_out_does_not_leave_the_old_value(open_app, redis):
-    app = open_app(timeout_ms=None)
+def test_a_put_that_timed_out_does_not_leave_the_old_value(open_impatient, redis):
+    app = open_impatient()
     redis.store("k", "old")
     proxy = redis.node_of("k").proxy
     proxy.freeze()
@@ -61,8 +61,8 @@ def test_a_put_refused_for_lack_of_memory_purges_the_key(app, redis):
     wait_until(lambda: redis.status("k") == "miss", "the purge")
 
 
-def test_purges_past_the_bound_are_logged_and_counted(open_app, redis):
-    app = open_app(timeout_ms=None, max_kept_purges=3)
+def test_purges_past_the_bound_are_logged_and_counted(open_impatient, redis):
+    app = open_impatient(max_kept_purges=3)
     keys = redis.keys_beside("k", 5)
     for key in keys:
         redis.store(key, "old")

@@ -4,7 +4,7 @@
 """
 
 from harness.app import release
-from harness.database import row, rows
+from harness.database import row
 from servers import wait_until
 
 
@@ -56,7 +56,8 @@ def test_a_reader_does_not_wait_behind_the_lease_that_it_never_got(app, redis, d
     assert app.get_many(["paged"]).result(seconds=15) == [row("paged")]
     assert all(b"load" in trap.sprung().reply for trap in lost)
     assert db.loaded == ["k", "paged"]
-    assert [redis.value(key) for key in db.loaded] == rows(db.loaded)
+    for key in db.loaded:
+        redis.wait_for_value(key, row(key))
 
 
 def test_writes_whose_replies_were_lost_succeed(app, redis, db):

@@ -20,14 +20,13 @@ def wait_until_cached(app, key, value):
 
 
 @pytest.mark.parametrize("fault", ["down", "frozen"])
-def test_reads_go_to_the_database_under_a_cap_of_four(open_app, redis, db, fault):
-    app = open_app(timeout_ms=None)
+def test_reads_go_to_the_database_under_a_cap_of_four(open_impatient, redis, db, fault):
+    app = open_impatient()
     node = redis.node_of("k")
     keys = redis.keys_beside("k", 60)
     elsewhere = [redis.keys_on(each, 1)[0] for each in redis.nodes if each is not node]
     for key in ["k", *elsewhere]:
         redis.store(key, "cached")
-        wait_until_cached(app, key, "cached")
     (node.proxy.stop if fault == "down" else node.proxy.freeze)()
 
     began = time.monotonic()
@@ -53,8 +52,8 @@ def test_reads_go_to_the_database_under_a_cap_of_four(open_app, redis, db, fault
     wait_until_cached(app, "k", "cached")
 
 
-def test_readers_of_a_key_share_only_queries_that_began_after_them(open_app, redis, db):
-    app = open_app(timeout_ms=None, outage_loads=10)
+def test_readers_of_a_key_share_only_queries_that_began_after_them(open_impatient, redis, db):
+    app = open_impatient(outage_loads=10)
     [bystander] = redis.keys_beside("k", 1)
     redis.node_of("k").proxy.stop()
     db.pause()
@@ -70,8 +69,8 @@ def test_readers_of_a_key_share_only_queries_that_began_after_them(open_app, red
     assert db.loaded.count("k") < 10
 
 
-def test_a_load_that_outlives_its_server_gives_its_row(open_app, redis, db):
-    app = open_app(timeout_ms=None)
+def test_a_load_that_outlives_its_server_gives_its_row(open_impatient, redis, db):
+    app = open_impatient()
     db.pause()
     reads = [app.get("k")]
     db.next_query()

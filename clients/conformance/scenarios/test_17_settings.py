@@ -3,11 +3,19 @@
 Sentinel is in the failover of rule 16.
 """
 
+import re
+
 import pytest
 
 from harness.app import results
 from harness.tour import use_everything
 from servers import THIRDS
+
+
+def misrouted(redis):
+    """A package's probe of a node may name any key, so only the application's keys count."""
+    moved = [command for command in redis.commands if command.reply.startswith(b"-MOVED")]
+    return [command for command in moved if re.search(r"app:\w", " ".join(command.words))]
 
 
 @pytest.mark.only("cluster")
@@ -25,8 +33,7 @@ def test_tls_and_a_password(open_app, redis, db, tmp_path):
     redis.everywhere("CONFIG", "SET", "requirepass", "p@ss: w/ord")
     app = open_app(client={"tls_ca": redis.require_tls(tmp_path), "password": "p@ss: w/ord"})
     use_everything(app, redis, db)
-    # Each key went straight to its own node.
-    assert not [command for command in redis.commands if command.reply.startswith(b"-MOVED")]
+    assert misrouted(redis) == []
 
 
 def test_a_restricted_user_and_a_refusal_that_is_no_outage(open_app, redis, db):
@@ -48,7 +55,7 @@ def test_a_wrong_password_is_an_error_and_no_outage(open_at, adapter, redis, db)
 @pytest.mark.needs("prefix")
 def test_the_prefix_goes_before_keys_and_tags(open_app, redis, db):
     use_everything(open_app(client={"prefix": "[eu]:"}), redis, db, prefix="[eu]:")
-    assert not [command for command in redis.commands if command.reply.startswith(b"-MOVED")]
+    assert misrouted(redis) == []
 
 
 @pytest.mark.needs("auto_pipelining")

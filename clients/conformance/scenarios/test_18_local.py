@@ -20,9 +20,9 @@ def local(redis, open_app):
 
 
 def is_local(app, redis, key, **fields):
-    redis.commands.clear()
+    before = len(redis.sent(key))
     app.get(key, **fields).result()
-    return not redis.sent(key)
+    return len(redis.sent(key)) == before
 
 
 def keep_copy(app, redis, key):
@@ -83,11 +83,13 @@ def test_a_hit_that_the_news_of_its_purge_overtook_is_not_kept(local, redis):
     keep_copy(local, redis, bystander)
     late = redis.hold_reply("k")
     read = local.get("k")
-    late.sprung()
+    held_link = late.sprung().link
     redis.do("DEL", "k")
-    # Commands on another connection give the news time to arrive, if it has a connection of its own.
-    for _ in range(50):
-        redis.status("k")
+    redis.do("DEL", bystander)
+    # On the reply's own connection the news cannot overtake it. On another, the bystander's comes after it.
+    if not any(each.link is held_link and not each.matches("REDIRECT") for each in redis.sent("TRACKING")):
+        before = len(redis.sent(bystander))
+        wait_until(lambda: local.get(bystander) and len(redis.sent(bystander)) > before, "the news to arrive")
     late.release()
     read.result()
     wait_for_reload(local, "k")
