@@ -1,0 +1,10 @@
+export { createCache } from "./cache.ts";
+export type { Cache, GetOptions, Load, LoadMany, PurgeOptions, ReadOptions, Rows } from "./cache.ts";
+export { type Codec, json, text } from "./codecs.ts";
+export { call, type Rate, type RateDecision, takeRate } from "./commands.ts";
+export * from "./errors.ts";
+export type { FilterOptions, Id, IdFilter, IdPage } from "./filters.ts";
+export { type Hold, type LockOptions, withLock } from "./locks.ts";
+export type { CacheOptions } from "./options.ts";
+export { type Row, type Tagged, tagged } from "./rows.ts";
+export type { RedisClient } from "./session.ts";
