@@ -172,7 +172,9 @@ class SyncCachewall(Threaded):
     name = "cachewall, sync"
 
     async def prepare(self) -> None:
-        self.cache = SyncCache(self.client, "shop", CONNECTIONS, self.fresh_ms, STALE_MS, codec=BYTES)
+        self.cache = SyncCache(
+            self.client, max_loads=CONNECTIONS, fresh_ms=self.fresh_ms, stale_ms=STALE_MS, codec=BYTES
+        )
         self.ids = self.cache.id_filter(
             "product-ids",
             self.blocking(self.shop.ids_after),

@@ -8,10 +8,10 @@ from redis import Redis as SyncRedis
 from redis.asyncio import Redis
 from redis.exceptions import ResponseError
 
-from cachewall import Cache, LockBusyError, call, lock
-from remove_keys import TYPES, remove_keys
+from cachewall import BYTES, Cache, LockBusyError, call, lock
+from cachewall.remove_keys import TYPES, remove_keys
 from servers import HOST, LOAD_MODULE, MODULE, StartError, running, wait_until
-from support import Query, no_load
+from support import PATIENT, Query, everywhere, no_load
 
 
 async def plain_reader(redis, key, load):
@@ -29,7 +29,8 @@ async def bridging_reader(redis, key, load):
 
 
 async def leasing_reader(redis, key, load):
-    return await Cache(redis, "db").get_or_load(key, load)
+    async with Cache(redis, codec=BYTES, **PATIENT) as cache:
+        return await cache.get_or_load(key, load)
 
 
 async def run_side_by_side(redis, *readers):
@@ -89,6 +90,7 @@ async def test_old_and_new_locks_exclude_each_other(redis):
     assert await redis.set("job", "old-token", nx=True, px=600_000)
 
 
+@everywhere
 async def test_keys_are_removed_from_each_primary(redis, nodes):
     for tag in "abc":
         await leasing_reader(redis, f"entry{{{tag}}}", Query(b"row"))

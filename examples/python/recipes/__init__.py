@@ -1,1 +1,0 @@
-"""Recipes built on cachewall.py. docs/recipes.md explains them."""
