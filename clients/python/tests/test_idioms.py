@@ -5,6 +5,7 @@ import inspect
 import sqlite3
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
@@ -12,7 +13,7 @@ import redis
 import redis.asyncio
 
 from cachewall import Cache, ClosedError, CodecError, NoModuleError, SyncCache, Tagged
-from servers import HOST, LOAD_MODULE, running
+from servers import HOST, LOAD_MODULE, running, wait_until
 from support import PATIENT, Query, no_load
 
 
@@ -209,3 +210,33 @@ with cache.lock("job"):
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
     assert (ended.stdout, ended.stderr) == ("1\n", "")
     assert server.admin.execute_command("CACHE.GET", "k")[:2] == ["hit", "2"]
+
+
+async def test_a_thousand_locks_are_renewed_and_released_on_a_few_connections(cache, server):
+    may_end = asyncio.Event()
+
+    async def hold(number):
+        async with cache.lock(f"job:{number}"):
+            await may_end.wait()
+
+    def renewals():
+        return server.admin.info("commandstats").get("cmdstat_lock.renew", {"calls": 0})["calls"]
+
+    holding = asyncio.gather(*map(hold, range(1000)))
+    await asyncio.to_thread(wait_until, lambda: renewals() >= 1000)
+    may_end.set()
+    await holding
+    assert server.admin.dbsize() == 0
+    assert server.admin.info("stats")["total_connections_received"] < 40
+
+
+def test_a_filter_that_is_made_for_each_request_has_one_keeper(sync_cache):
+    def use():
+        ids = sync_cache.id_filter("ids", lambda mark: ([] if mark else [1], 1), capacity=9, longest_insert_ms=0)
+        assert ids.wait_until_trusted()
+
+    use()
+    threads = threading.active_count()
+    for _ in range(50):
+        use()
+    assert threading.active_count() < threads + 10

@@ -32,13 +32,13 @@ class Engine:
 
     def keeper(self, table: Table) -> Keeper:
         """Starts it at its first use in each process, so that a server can fork before any thread runs."""
-        if table not in self._keepers:
+        if table.name not in self._keepers:
             with self._mutex:
-                if table not in self._keepers:
+                if table.name not in self._keepers:
                     keeper = Keeper(self._runtime, self.background, self.servers, self.locks, table)
                     self.background.service("keeping a filter", keeper.keep())
-                    self._keepers[table] = keeper
-        return self._keepers[table]
+                    self._keepers[table.name] = keeper
+        return self._keepers[table.name]
 
     async def check(self) -> None:
         for node in await self.servers.primaries():
@@ -82,7 +82,7 @@ class Engine:
         self.reads = Reads(runtime, servers, loads, self.writes, local, options)
         self.pages = Pages(runtime, servers, loads, self.writes, local, options)
         self.locks = Locks(runtime, background, servers)
-        self._keepers: dict[Table, Keeper] = {}
+        self._keepers: dict[bytes, Keeper] = {}
         self._mutex = threading.Lock()
         self._is_closed = False
 

@@ -67,7 +67,9 @@ class Cluster(Servers):
             reply = await self._follow(reply, key, command, delivery, pins)
         return checked(reply)
 
-    async def ask_all(self, requests: Sequence[Request], pins: list[Pin] | None = None) -> list[Reply]:
+    async def ask_all(
+        self, requests: Sequence[Request], delivery: Delivery = USUAL, pins: list[Pin] | None = None
+    ) -> list[Reply]:
         if requests and not self.shards:
             try:
                 await self.discover()
@@ -90,7 +92,7 @@ class Cluster(Servers):
 
             keys, commands = zip(*(requests[index] for index in indexes[node]), strict=True)
             try:
-                answers = await node.exchange(commands, keys[0], USUAL, pins, send_others)
+                answers = await node.exchange(commands, keys[0], delivery, pins, send_others)
             except RedisDownError as error:
                 answers = [error] * len(commands)
             for index, answer in zip(indexes[node], answers, strict=True):
@@ -100,7 +102,7 @@ class Cluster(Servers):
             await send_next()
         for index, reply in enumerate(replies):
             if isinstance(reply, AskError):
-                replies[index] = await self._follow(reply, *requests[index], USUAL, pins)
+                replies[index] = await self._follow(reply, *requests[index], delivery, pins)
         return replies
 
     async def _follow(

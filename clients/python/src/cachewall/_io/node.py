@@ -27,11 +27,14 @@ class Delivery:
     """Whether the command is safe to send again after a broken connection."""
     insist: bool = False
     """Whether to try a node that counts as down."""
+    urgent: bool = False
+    """Whether it takes a further connection rather than queue for one."""
     patience: float = 0
     """The seconds for which the command may block. It then holds up no other command."""
 
 
 USUAL = Delivery()
+URGENT = Delivery(insist=True, urgent=True)
 
 
 class Pin(NamedTuple):
@@ -69,9 +72,12 @@ class Node:
         meanwhile: Callable[[], Awaitable[None]] | None = None,
     ) -> list[Reply]:
         """Pipelines the commands, and awaits `meanwhile` while their replies travel. `key` is any of theirs."""
-        gate = None if delivery.patience or delivery.insist else self._commands
+        gate = None if delivery.patience or delivery.urgent else self._commands
         if gate and not gate.try_enter():
             await gate.enter()
+        if gate and self.is_down:  # Or the commands that insist would pay their time-outs in turn.
+            gate.leave()
+            gate = None
         try:
             is_resent = False
             while True:

@@ -9,12 +9,11 @@ import redis
 from ..errors import RedisDownError
 from .background import Background, log
 from .client import Address, Target
-from .node import PING, USUAL, Delivery, Node, Pin
+from .node import PING, URGENT, USUAL, Delivery, Node, Pin
 from .resp import Command, Reply, pack
 from .runtime import Runtime
 
 RETRY_S = 0.1
-PROBE = Delivery(insist=True)
 
 type Request = tuple[bytes, Command]
 """A command, after the key that routes it."""
@@ -55,12 +54,14 @@ class Servers:
             raise reply
         return reply
 
-    async def ask_all(self, requests: Sequence[Request], pins: list[Pin] | None = None) -> list[Reply]:
+    async def ask_all(
+        self, requests: Sequence[Request], delivery: Delivery = USUAL, pins: list[Pin] | None = None
+    ) -> list[Reply]:
         """In one round trip. A command that failed has its error in place of a reply."""
         if not requests:
             return []
         try:
-            return await self._only.exchange([command for _, command in requests], requests[0][0], USUAL, pins)
+            return await self._only.exchange([command for _, command in requests], requests[0][0], delivery, pins)
         except RedisDownError as error:
             return [error] * len(requests)
 
@@ -107,7 +108,7 @@ class Servers:
         # Any other error is one of configuration, which callers should see.
         with suppress(redis.RedisError):
             try:
-                (reply,) = await node.exchange([probe], delivery=PROBE)
+                (reply,) = await node.exchange([probe], delivery=URGENT)
             except RedisDownError:
                 return False
             return not isinstance(reply, RedisDownError)

@@ -70,7 +70,7 @@ async def is_ruled_out(servers: Servers, member: Member) -> bool:
     return False
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Table:
     """The filter that the application wants, and how to read its ids."""
 

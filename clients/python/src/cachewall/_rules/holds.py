@@ -3,20 +3,17 @@
 import math
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
-
-import redis
 
 from .._io.background import Background, log
-from .._io.node import Delivery
+from .._io.node import URGENT, Node
 from .._io.resp import pack
 from .._io.runtime import Runtime
 from .._io.servers import Servers
 from .._options import shown
-from ..errors import LockLostError
+from ..errors import LockLostError, RedisDownError
 
-INSIST = Delivery(insist=True)
 RENEWALS_PER_TTL = 4
 
 
@@ -120,16 +117,26 @@ class Holds:
                 alarm = self._alarm = self._runtime.signal()
             for hold in lost:
                 self.lose(hold)
+            # Apart for each node, so that a frozen one costs only its own locks.
+            by_node: defaultdict[Node, list[tuple[Hold, bytes]]] = defaultdict(list)
             for hold in due:
                 for key in list(hold.fences):
-                    self._background.service("renewing a lock", self._renew(hold, key))
+                    by_node[self._servers.node_for(key)].append((hold, key))
+            for renewals in by_node.values():
+                self._background.service("renewing locks", self._renew(renewals))
             await alarm.wait(max(0, self._wake_at - time.monotonic()))
 
-    async def _renew(self, hold: Hold, key: bytes) -> None:
+    async def _renew(self, renewals: list[tuple[Hold, bytes]]) -> None:
         asked_at = time.monotonic()
-        with suppress(redis.ConnectionError):  # The next renewal may still be in time.
-            if not await self._servers.ask(key, pack("LOCK.RENEW", key, hold.token, hold._ttl_ms), INSIST):
-                return self.lose(hold)
-            with self._mutex:
-                if hold in self._held and not hold.is_lost:
-                    hold._ends[key] = max(hold._ends[key], asked_at + hold._ttl_ms / 1000)
+        requests = [(key, pack("LOCK.RENEW", key, hold.token, hold._ttl_ms)) for hold, key in renewals]
+        for (hold, key), reply in zip(renewals, await self._servers.ask_all(requests, URGENT), strict=True):
+            if isinstance(reply, RedisDownError):
+                pass  # The next renewal may still be in time.
+            elif isinstance(reply, Exception):
+                log.warning("the lock on %s could not be renewed: %r", shown(key), reply)
+            elif reply:
+                with self._mutex:
+                    if hold in self._held and not hold.is_lost:
+                        hold._ends[key] = max(hold._ends[key], asked_at + hold._ttl_ms / 1000)
+            else:
+                self.lose(hold)

@@ -20,9 +20,10 @@ from .._io.runtime import Runtime
 from .._io.servers import Servers
 from .._options import Key, check_range, key_bytes, shown
 from ..errors import LockBusyError, RedisDownError
-from .holds import INSIST, RENEWALS_PER_TTL, Hold, Holds
+from .holds import RENEWALS_PER_TTL, Hold, Holds
 
 POLL_S = (0.005, 0.03)
+INSIST = Delivery(insist=True)
 ONCE = Delivery(resend=False, insist=True)
 
 

@@ -165,7 +165,7 @@ class Pages:
             del page.pending[key]
             page.uncached.append(key)
         requests = [(key, read(key, *batch)) for key in page.pending]
-        for (key, _), reply in zip(requests, await self._servers.ask_all(requests, leases.pins), strict=True):
+        for (key, _), reply in zip(requests, await self._servers.ask_all(requests, pins=leases.pins), strict=True):
             page.note(key, reply, leases)
 
     async def _await_one(self, page: Page, batch: tuple[Argument, ...], leases: Leases) -> bool:
