@@ -42,6 +42,7 @@ impl Codec<Value> for NoPoison {
 }
 
 fn main() -> io::Result<()> {
+    env_logger::builder().filter_level(log::LevelFilter::Info).init();
     let runtime = tokio::runtime::Runtime::new()?;
     for line in io::stdin().lines() {
         let message: Value = serde_json::from_str(&line?)?;

@@ -1,12 +1,17 @@
+//! The settings, their defaults and their ranges.
+
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::cache::{Age, Cache};
+use crate::age::Age;
+use crate::cache::Cache;
 use crate::codec::Json;
-use crate::error::Result;
+use crate::command::CENTURY;
+use crate::error::{Result, require};
 use crate::net::Server;
 use crate::outage::OutageTest;
-use crate::support::{CENTURY, require};
+use crate::shared::Shared;
 
 pub(crate) struct Settings {
     pub group: String,
@@ -156,7 +161,8 @@ impl Builder {
     pub async fn connect(self) -> Result<Cache<Json>> {
         self.settings.check()?;
         self.age.check()?;
-        Cache::start(self.server, self.settings, self.age).await
+        let shared = Arc::new(Shared::start(self.server, self.settings).await?);
+        Ok(Cache { shared, age: self.age, codec: Json })
     }
 }
 

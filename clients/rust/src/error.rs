@@ -1,4 +1,5 @@
 use std::io;
+use std::time::Duration;
 
 use redis::{ErrorKind, ParsingError, RedisError};
 
@@ -33,7 +34,7 @@ pub enum Error {
     #[error("{0}")]
     Invalid(String),
     /// The server does not know cachewall's commands.
-    #[error("the server lacks the cachewall module, 0.2 or later: add `loadmodule` to its configuration")]
+    #[error("the server lacks the cachewall module: add `loadmodule` to its configuration")]
     NoModule(#[source] RedisError),
     /// Redis gave no answer, or refused.
     #[error(transparent)]
@@ -41,8 +42,17 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn io(kind: io::ErrorKind, message: String) -> Self {
-        Self::Redis(io::Error::new(kind, message).into())
+    pub(crate) fn down(why: impl Into<LoadError>) -> Self {
+        Self::Redis(io::Error::new(io::ErrorKind::NotConnected, why).into())
+    }
+
+    pub(crate) fn no_primary() -> Self {
+        Self::down("no primary of Redis could be found")
+    }
+
+    pub(crate) fn timed_out(patience: Duration) -> Self {
+        let why = format!("Redis gave no answer in {patience:?}");
+        Self::Redis(io::Error::new(io::ErrorKind::TimedOut, why).into())
     }
 
     pub(crate) fn unexpected_reply(command: &str) -> Self {
@@ -69,6 +79,10 @@ impl From<RedisError> for Error {
         let is_unknown = error.detail().is_some_and(|detail| detail.starts_with("unknown command"));
         if is_unknown { Self::NoModule(error) } else { Self::Redis(error) }
     }
+}
+
+pub(crate) fn require(is_valid: bool, rule: &str) -> Result<()> {
+    is_valid.ok_or_else(|| Error::Invalid(rule.to_owned()))
 }
 
 pub(crate) fn parse<T: redis::FromRedisValue>(reply: redis::Value) -> Result<T> {

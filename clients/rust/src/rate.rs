@@ -1,9 +1,9 @@
 use std::time::Duration;
 
 use crate::cache::Cache;
+use crate::command::{command, millis};
 use crate::error::{Result, parse};
 use crate::net::Delivery;
-use crate::support::{command, millis};
 
 /// A rate limit, and what one call costs under it.
 #[derive(Clone, Copy, Debug)]

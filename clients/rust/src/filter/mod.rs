@@ -10,10 +10,11 @@ use redis::{Cmd, ToRedisArgs, Value};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::upkeep::Upkeep;
-use crate::cache::{Cache, Shared};
+use crate::cache::Cache;
 use crate::codec::Json;
-use crate::error::{Error, LoadError, Result};
-use crate::support::{command, require};
+use crate::command::command;
+use crate::error::{Error, LoadError, Result, require};
+use crate::shared::Shared;
 
 /// One step, since trust could begin or end between two.
 const RULES_OUT: &str = "

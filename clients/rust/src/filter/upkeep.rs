@@ -9,11 +9,11 @@ use tokio::time::{Instant, sleep};
 
 use super::{IdSource, insert, script};
 use crate::cache::Cache;
-use crate::error::{Error, Result, parse};
-use crate::support::{command, require};
+use crate::command::command;
+use crate::error::{Error, Result, parse, require};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
-const MOVE_MARK_EVERY: Duration = Duration::from_secs(60);
+const MOVE_MARK_EVERY: Duration = Duration::from_mins(1);
 const ERROR_RATE: &str = "0.001";
 const IDS_PER_COMMAND: usize = 1000;
 

@@ -1,17 +1,17 @@
 //! The hold on one key: getting it, keeping it and giving it up.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
-use redis::Value;
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::line::Line;
+use crate::command::{command, millis};
 use crate::error::{Error, Result, parse};
 use crate::net::Delivery;
-use crate::support::{command, locked, millis};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
@@ -53,12 +53,15 @@ impl Hold {
         let mut hold = Self { key: key.clone(), fence: 0, renewer: None, must_release: false };
         // The callers of this process queue here, so that a key blocks one connection and not one for each.
         let queue = claim.line.cache().map(|shared| shared.lock_queues.get(&key.name));
-        let (_turn, mut is_contended) = match queue.as_ref().map(|queue| (queue, queue.try_lock())) {
-            Some((queue, Err(_))) => (timeout_at(deadline, queue.lock()).await.ok(), true),
-            free => (free.and_then(|(_, turn)| turn.ok()), false),
+        let (_turn, mut is_contended) = match &queue {
+            Some(queue) if let Ok(turn) = queue.try_lock() => (Some(turn), false),
+            // A caller whose time runs out here still asks once.
+            Some(queue) => (timeout_at(deadline, queue.lock()).await.ok(), true),
+            None => (None, false),
         };
         loop {
-            let delivery = if is_contended { key.wait(deadline).await } else { Delivery::Repeatable };
+            let delivery =
+                if is_contended { claim.line.wait(&key.name, deadline).await } else { Delivery::Repeatable };
             hold.must_release = true;
             match key.ask(&delivery).await? {
                 // After a long wait, little of the ttl is certain until it has been started again.
@@ -94,10 +97,9 @@ impl Hold {
 
     pub async fn release(mut self) -> Result<()> {
         self.renewer = None;
-        let (reply, was_resent) = self.key.release().await?;
+        let was_held = self.key.release().await?;
         self.must_release = false;
-        // After a lost reply, a 0 is what the first release left behind.
-        if reply == Value::Int(1) || was_resent { Ok(()) } else { Err(Error::LockLost) }
+        was_held.ok_or(Error::LockLost)
     }
 }
 
@@ -119,40 +121,24 @@ impl Drop for Hold {
 
 impl Key {
     fn since(&self) -> Instant {
-        *locked(&self.since)
+        *self.since.lock()
     }
 
     fn end(&self) -> Instant {
         self.since() + self.claim.ttl
     }
 
-    /// Prepares to ask again: in the server's queue if a connection is free for that, and otherwise after a pause.
-    async fn wait(&self, deadline: Instant) -> Delivery {
-        let now = Instant::now();
-        let node = self.claim.line.cache().and_then(|shared| shared.router.owner(&self.name).ok());
-        match node.and_then(|node| node.waiting_place()) {
-            Some(place) if now < deadline => Delivery::Blocking { time: deadline - now, place: Some(place) },
-            _ => {
-                sleep_until(deadline.min(now + Duration::from_millis(rand::random_range(10..50)))).await;
-                Delivery::Repeatable
-            }
-        }
-    }
-
     /// Safe to repeat: the same token gets the same fence, and still has one hold.
     async fn ask(&self, delivery: &Delivery) -> Result<Option<u64>> {
         let Claim { line, token, mode, ttl, .. } = &*self.claim;
-        let mut acquire = command("LOCK.ACQUIRE", &self.name, (token, millis(*ttl)));
+        let mut acquire = command("LOCK.ACQUIRE", &self.name, (token, millis(*ttl), delivery.max_wait()));
         match mode {
             Mode::Exclusive => &mut acquire,
             Mode::Read => acquire.arg("READ"),
             Mode::Permits(count) => acquire.arg(("PERMITS", count)),
         };
-        if let Delivery::Blocking { time, .. } = delivery {
-            acquire.arg(("MAXWAIT", millis(*time + Duration::from_millis(1))));
-        }
-        *locked(&self.since) = Instant::now();
-        parse(line.send(&self.name, acquire, delivery).await?.0)
+        *self.since.lock() = Instant::now();
+        parse(line.send(&self.name, acquire, delivery).await?)
     }
 
     /// Renews the hold until it is lost.
@@ -162,12 +148,11 @@ impl Key {
         loop {
             let renewal = async {
                 sleep_until(next).await;
-                let renew = command("LOCK.RENEW", &self.name, (token, millis(*ttl)));
-                (Instant::now(), line.send(&self.name, renew, &Delivery::Repeatable).await)
+                (Instant::now(), line.renew(&self.name, token, *ttl).await)
             };
             match timeout_at(self.end(), renewal).await {
-                Ok((asked, Ok((Value::Int(1), _)))) => {
-                    *locked(&self.since) = asked;
+                Ok((asked, Ok(true))) => {
+                    *self.since.lock() = asked;
                     next = asked + *ttl / 4;
                 }
                 Ok((_, Err(error))) if Instant::now() < self.end() => {
@@ -181,9 +166,8 @@ impl Key {
         lost.cancel();
     }
 
-    async fn release(&self) -> Result<(Value, bool)> {
-        let release = command("LOCK.RELEASE", &self.name, &self.claim.token);
-        self.claim.line.send(&self.name, release, &Delivery::Repeatable).await
+    async fn release(&self) -> Result<bool> {
+        self.claim.line.release(&self.name, &self.claim.token, self.claim.ttl).await
     }
 
     async fn release_when_back(self: Arc<Self>) {

@@ -1,5 +1,6 @@
 //! Locks that renew themselves.
 
+mod guard;
 mod hold;
 mod line;
 
@@ -8,16 +9,16 @@ use std::pin::Pin;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use self::hold::{Claim, Hold, Mode};
+pub use self::guard::LockGuard;
+use self::hold::{Claim, Mode};
 pub use self::line::Connection;
 use self::line::Line;
 use crate::cache::Cache;
-use crate::error::{Error, Result};
-use crate::support::{CENTURY, owned, random_token, require};
+use crate::command::{CENTURY, owned, random_token};
+use crate::error::{Result, require};
 
 const DEFAULT_TTL: Duration = Duration::from_secs(10);
 
@@ -33,8 +34,22 @@ impl<C> Cache<C> {
     }
 }
 
-/// A lock that has not been asked for yet. Awaiting it gives a [`LockGuard`], [`Error::LockBusy`], or
-/// [`Error::Redis`]: there is no falling back to "no lock". Dropping the future gives up any hold or wait.
+impl LockGuard {
+    /// Takes an exclusive lock over a connection of the application's, without a [`Cache`].
+    ///
+    /// That connection is shared, so this waits by asking again. [`Cache::lock`] waits in the server's fair queue.
+    pub async fn acquire(
+        redis: &impl Connection,
+        key: impl AsRef<[u8]>,
+        ttl: Duration,
+        wait: Duration,
+    ) -> Result<Self> {
+        LockRequest::new(Line::over(redis)?, owned([key])).ttl(ttl).wait(wait).await
+    }
+}
+
+/// A lock that has not been asked for yet. Awaiting it gives a [`LockGuard`], [`LockBusy`](crate::Error::LockBusy), or
+/// [`Redis`](crate::Error::Redis): there is no falling back to "no lock". Dropping the future gives up any hold or wait.
 #[must_use = "a lock is taken only when this is awaited"]
 pub struct LockRequest {
     line: Line,
@@ -78,18 +93,7 @@ impl LockRequest {
         keys.dedup();
         let deadline = Instant::now() + wait.unwrap_or(ttl + Duration::from_secs(5));
         let claim = Arc::new(Claim { line, token: new_token(), mode, ttl, lost: CancellationToken::new() });
-        let mut guard = LockGuard { fence: 0, claim, holds: Vec::with_capacity(keys.len()) };
-        for key in keys {
-            match Hold::acquire(&guard.claim, key, deadline).await {
-                Ok(hold) => guard.holds.push(hold),
-                Err(error) => return guard.abandon(error).await,
-            }
-        }
-        if guard.is_lost() {
-            return guard.abandon(Error::LockLost).await;
-        }
-        guard.fence = guard.holds.first().map_or(0, Hold::fence);
-        Ok(guard)
+        LockGuard::take(claim, keys, deadline).await
     }
 }
 
@@ -110,82 +114,11 @@ fn new_token() -> String {
     format!("{}:{}", *PROCESS, random_token())
 }
 
-/// A lock that is renewed until it is released or dropped.
-#[must_use = "the lock is released when its guard is dropped"]
-pub struct LockGuard {
-    /// Rises with every grant. Have the database refuse writes with an older one. With several keys it is that of
-    /// the first in sorted order; see [`fence_of`](Self::fence_of).
-    pub fence: u64,
-    claim: Arc<Claim>,
-    holds: Vec<Hold>,
-}
-
-impl LockGuard {
-    /// Takes an exclusive lock over a connection of the application's, without a [`Cache`].
-    ///
-    /// That connection is shared, so this waits by asking again, and not in the server's fair queue. It cannot see
-    /// whether the connection resends a release either. [`Cache::lock`] has neither limit.
-    pub async fn acquire(
-        redis: &impl Connection,
-        key: impl AsRef<[u8]>,
-        ttl: Duration,
-        wait: Duration,
-    ) -> Result<Self> {
-        LockRequest::new(Line::over(redis)?, owned([key])).ttl(ttl).wait(wait).await
-    }
-
-    /// The fence of one of the keys.
-    pub fn fence_of(&self, key: impl AsRef<[u8]>) -> Option<u64> {
-        self.holds.iter().find(|hold| hold.key() == key.as_ref()).map(Hold::fence)
-    }
-
-    /// The holder's name in `LOCK.INFO`.
-    pub fn token(&self) -> &str {
-        &self.claim.token
-    }
-
-    /// Whether a renewal was refused, or none was confirmed within the ttl.
-    pub fn is_lost(&self) -> bool {
-        self.claim.lost.is_cancelled() || self.holds.iter().any(Hold::has_run_out)
-    }
-
-    /// Completes once the lock is lost, or may be. Race the work against it in `tokio::select!`.
-    pub async fn lost(&self) {
-        self.claim.lost.cancelled().await;
-    }
-
-    /// Fails with [`Error::LockLost`] unless the lock was held all along. Dropping the guard also releases it, but
-    /// in the background and without telling.
-    pub async fn release(self) -> Result<()> {
-        let was_lost = self.is_lost();
-        let released = join_all(self.holds.into_iter().map(Hold::release)).await;
-        if was_lost || released.iter().any(|outcome| matches!(outcome, Err(Error::LockLost))) {
-            return Err(Error::LockLost);
-        }
-        released.into_iter().collect()
-    }
-
-    /// Frees the keys that were granted before the caller hears that the rest were not.
-    async fn abandon(self, error: Error) -> Result<Self> {
-        let _ = self.release().await;
-        Err(error)
-    }
-}
-
 impl fmt::Debug for LockRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("LockRequest")
             .field("ttl", &self.ttl)
             .field("wait", &self.wait)
-            .finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for LockGuard {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("LockGuard")
-            .field("fence", &self.fence)
-            .field("token", &self.token())
             .finish_non_exhaustive()
     }
 }

@@ -1,28 +1,22 @@
 //! One connection.
 
-use std::io;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use redis::aio::{ConnectionLike, MultiplexedConnection};
-use redis::{Arg, AsyncConnectionConfig, Client, Cmd, ConnectionInfo, Pipeline, RedisResult, Value};
+use redis::aio::MultiplexedConnection;
+use redis::{AsyncConnectionConfig, Client, Cmd, ConnectionInfo, Value};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 
+use super::request::Request;
 use crate::error::{Error, Result};
-use crate::support::{command, rescued};
+use crate::tasks::rescued;
 
 /// How long an abandoned request keeps its connection open for the reply.
 const DRAIN_TIME: Duration = Duration::from_secs(30);
-
-/// What is sent in one go. The reply to a pipeline is an array.
-pub(crate) enum Request {
-    One(Cmd),
-    Pipeline(Pipeline),
-}
 
 /// The socket closes with the last `Arc<Link>`, and so do the leases that came over it.
 pub(crate) struct Link {
@@ -66,6 +60,7 @@ impl Link {
         let mut replying = pin!(rescued(sending, |rest| {
             self.runtime.spawn(async move {
                 if let Ok((Ok(reply), request, mut connection)) = timeout(DRAIN_TIME, rest).await {
+                    // An empty pipeline fails without being sent.
                     let _ = timeout(DRAIN_TIME, request.undo(&reply).exec_async(&mut connection)).await;
                 }
             });
@@ -78,7 +73,7 @@ impl Link {
                     self.replies.fetch_add(1, Relaxed);
                     return Ok(reply?);
                 }
-                Err(_) if self.replies.load(Relaxed) == replies => return Err(timed_out(patience)),
+                Err(_) if self.replies.load(Relaxed) == replies => return Err(Error::timed_out(patience)),
                 Err(_) => {}
             }
         }
@@ -87,57 +82,5 @@ impl Link {
     /// Sends a command whose outcome changes nothing for the sender.
     pub async fn post(&self, command: Cmd, patience: Duration) {
         let _ = self.exchange(Arc::new(Request::One(command)), patience, ()).await;
-    }
-}
-
-pub(super) fn timed_out(patience: Duration) -> Error {
-    Error::io(io::ErrorKind::TimedOut, format!("Redis gave no answer in {patience:?}"))
-}
-
-impl Request {
-    async fn send(&self, connection: &mut MultiplexedConnection) -> RedisResult<Value> {
-        match self {
-            Self::One(command) => connection.send_packed_command(command).await,
-            Self::Pipeline(all) => connection.req_packed_commands(all, 0, all.len()).await.map(Value::Array),
-        }
-    }
-
-    pub fn commands(&self) -> impl Iterator<Item = &Cmd> {
-        let (one, many) = match self {
-            Self::One(command) => (Some(command), None),
-            Self::Pipeline(all) => (None, Some(all.cmd_iter())),
-        };
-        one.into_iter().chain(many.into_iter().flatten())
-    }
-
-    /// The commands that give back what `reply` granted.
-    fn undo(&self, reply: &Value) -> Pipeline {
-        let replies = match (self, reply) {
-            (Self::Pipeline(_), Value::Array(replies)) => replies.as_slice(),
-            _ => std::slice::from_ref(reply),
-        };
-        let mut undo = Pipeline::new();
-        let mut asking = None;
-        for (sent, reply) in self.commands().zip(replies) {
-            let mut args = sent.args_iter().map(|arg| if let Arg::Simple(bytes) = arg { bytes } else { &[] });
-            let ending = match (args.next(), args.next(), args.next(), reply) {
-                (Some(b"ASKING"), ..) => {
-                    asking = Some(sent);
-                    continue;
-                }
-                (Some(b"LOCK.ACQUIRE"), Some(key), Some(token), Value::Int(_)) => {
-                    command("LOCK.RELEASE", key, token)
-                }
-                (Some(b"CACHE.GETOREXPIRE"), Some(key), _, Value::Array(fields)) => match fields.get(2) {
-                    Some(Value::Int(lease)) => command("CACHE.FAIL", key, (lease, "BACKOFF", 0)),
-                    _ => continue,
-                },
-                _ => continue,
-            };
-            for command in asking.cloned().into_iter().chain([ending]) {
-                undo.add_command(command);
-            }
-        }
-        undo
     }
 }

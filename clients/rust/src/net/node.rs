@@ -1,18 +1,18 @@
 //! One server: its connections, and whether it is down.
 
-use std::io;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use redis::{Cmd, ConnectionAddr, ConnectionInfo, Value};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 
-use super::link::{Link, Request, timed_out};
-use super::router::{Answer, Delivery};
+use super::link::Link;
+use super::request::{Answer, Delivery, Request};
+use crate::command::command;
 use crate::error::{Error, Result};
-use crate::support::{command, locked};
 
 const WAITING_CONNECTIONS: usize = 16;
 const SWEEPING_CONNECTIONS: usize = 4;
@@ -64,7 +64,7 @@ impl Node {
     }
 
     /// The right to block one connection, unless all are taken.
-    pub fn waiting_place(&self) -> Option<Arc<OwnedSemaphorePermit>> {
+    pub(super) fn waiting_place(&self) -> Option<Arc<OwnedSemaphorePermit>> {
         self.waiting_places.clone().try_acquire_owned().ok().map(Arc::new)
     }
 
@@ -82,10 +82,7 @@ impl Node {
         delivery: &Delivery,
     ) -> Result<Answer> {
         if self.is_down() {
-            return Err(Error::io(
-                io::ErrorKind::NotConnected,
-                format!("Redis at {} is down", self.address()),
-            ));
+            return Err(Error::down(format!("Redis at {} is down", self.address())));
         }
         let answer = self.send_anyway(request, delivery).await;
         if let Err(error) = &answer
@@ -112,7 +109,11 @@ impl Node {
     async fn attempt(&self, request: &Arc<Request>, delivery: &Delivery) -> Result<Answer> {
         let (value, link) = match delivery {
             Delivery::Blocking { time, place } => Box::pin(self.block(request, *time, place.clone())).await?,
-            _ => self.share(request, matches!(delivery, Delivery::Read)).await?,
+            Delivery::Repeatable => self.share(request).await?,
+            Delivery::Careful | Delivery::Once => {
+                self.shared.lock().take_if(|link| link.is_closed());
+                self.share(request).await?
+            }
         };
         match outage_in(request, &value) {
             Some(error) => Err(error),
@@ -120,29 +121,27 @@ impl Node {
         }
     }
 
-    async fn share(&self, request: &Arc<Request>, is_read: bool) -> Result<(Value, Arc<Link>)> {
-        let link = locked(&self.shared).clone();
+    async fn share(&self, request: &Arc<Request>) -> Result<(Value, Arc<Link>)> {
+        let link = self.shared.lock().clone();
         let link = match link {
-            Some(link) if is_read || !link.is_closed() => link,
-            closed => Box::pin(self.reconnect(closed)).await?,
+            Some(link) => link,
+            None => Box::pin(self.connect()).await?,
         };
         let value = link.exchange(request.clone(), self.timeout, ()).await;
-        Ok((value.inspect_err(|_| self.discard(&link))?, link))
+        if value.is_err() {
+            self.shared.lock().take_if(|shared| Arc::ptr_eq(shared, &link));
+        }
+        Ok((value?, link))
     }
 
-    fn discard(&self, link: &Arc<Link>) {
-        locked(&self.shared).take_if(|shared| Arc::ptr_eq(shared, link));
-    }
-
-    async fn reconnect(&self, closed: Option<Arc<Link>>) -> Result<Arc<Link>> {
-        closed.inspect(|link| self.discard(link));
+    async fn connect(&self) -> Result<Arc<Link>> {
         self.in_time(async {
             let _turn = self.connecting.lock().await;
-            if let Some(link) = locked(&self.shared).clone() {
+            if let Some(link) = self.shared.lock().clone() {
                 return Ok(link);
             }
             let link = Link::open(&self.info).await?;
-            Ok(locked(&self.shared).insert(link).clone())
+            Ok(self.shared.lock().insert(link).clone())
         })
         .await
     }
@@ -153,7 +152,7 @@ impl Node {
         time: Duration,
         place: Option<Arc<OwnedSemaphorePermit>>,
     ) -> Result<(Value, Arc<Link>)> {
-        let idle = std::iter::from_fn(|| locked(&self.idle).pop()).find(|link| !link.is_closed());
+        let idle = self.idle.lock().pop();
         let link = match idle {
             Some(link) => link,
             None => self.in_time(Link::open(&self.info)).await?,
@@ -162,7 +161,7 @@ impl Node {
             value = link.exchange(request.clone(), time + self.timeout, place) => value,
             error = self.watch(), if time > LONG_BLOCK => Err(error),
         };
-        let mut idle = locked(&self.idle);
+        let mut idle = self.idle.lock();
         match value {
             Ok(_) if idle.len() < WAITING_CONNECTIONS => idle.push(link.clone()),
             Ok(_) => {}
@@ -173,15 +172,14 @@ impl Node {
     }
 
     async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        timeout(self.timeout, work).await.unwrap_or_else(|_| Err(timed_out(self.timeout)))
+        timeout(self.timeout, work).await.unwrap_or_else(|_| Err(Error::timed_out(self.timeout)))
     }
 
     /// Completes when the node stops answering.
     async fn watch(&self) -> Error {
         loop {
             sleep(self.timeout).await;
-            let probe = self.probe_request();
-            if let Err(error) = self.share(&probe, false).await
+            if let Err(error) = self.share(&self.probe_request()).await
                 && !error.is_broken_connection()
             {
                 return error;
@@ -191,7 +189,7 @@ impl Node {
 
     /// A write that changes nothing, since no lease is 1.
     fn probe_request(&self) -> Arc<Request> {
-        let key = locked(&self.probe_key);
+        let key = self.probe_key.lock();
         Arc::new(Request::One(command("CACHE.FAIL", &key, (1, "BACKOFF", 0, "KEYONLY"))))
     }
 
@@ -209,11 +207,11 @@ impl Node {
 
     pub(super) fn mark_down(&self, key: Option<&[u8]>, error: &Error) {
         if let Some(key) = key {
-            *locked(&self.probe_key) = key.to_vec();
+            *self.probe_key.lock() = key.to_vec();
         }
         // A name may lead to another server by now, and leases that cannot be ended go with their connections.
-        *locked(&self.shared) = None;
-        locked(&self.idle).clear();
+        *self.shared.lock() = None;
+        self.idle.lock().clear();
         if !self.is_down.swap(true, Relaxed) {
             log::warn!("Redis at {} is down: {error}", self.address());
             self.trouble.notify_one();
@@ -223,11 +221,7 @@ impl Node {
 
 /// The refusal in `reply` that concerns the whole node.
 fn outage_in(request: &Request, reply: &Value) -> Option<Error> {
-    let replies = match (request, reply) {
-        (Request::Pipeline(_), Value::Array(replies)) => replies.as_slice(),
-        _ => std::slice::from_ref(reply),
-    };
-    replies.iter().find_map(|reply| match reply {
+    request.replies(reply).iter().find_map(|reply| match reply {
         // TRYAGAIN concerns only keys that a slot move has parted.
         Value::ServerError(error) if error.code() != "TRYAGAIN" => {
             Some(Error::Redis(error.clone().into())).filter(Error::is_outage)

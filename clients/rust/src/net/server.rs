@@ -4,8 +4,7 @@ use redis::sentinel::SentinelClient;
 use redis::{Client, ConnectionInfo, IntoConnectionInfo};
 use tokio::sync::Mutex;
 
-use crate::error::Result;
-use crate::support::require;
+use crate::error::{Result, require};
 
 /// Where Redis is, in redis-rs's own settings: address, database, password, TLS and protocol.
 ///

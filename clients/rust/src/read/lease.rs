@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use redis::{Cmd, Value};
 
-use crate::cache::{Age, Shared};
+use crate::age::Age;
+use crate::command::{command, tags_option};
 use crate::error::{Error, Result};
-use crate::loader::Encoded;
 use crate::net::Link;
 use crate::outage::is_database_outage;
-use crate::support::command;
-use crate::write::tags_option;
+use crate::row::Encoded;
+use crate::shared::Shared;
 
 /// Dropping it hands it to the next reader.
 pub(super) struct Lease {
@@ -75,8 +75,8 @@ impl Drop for Lease {
     fn drop(&mut self) {
         let Some(link) = self.link.take() else { return };
         let (router, key) = (self.shared.router.clone(), std::mem::take(&mut self.key));
-        let (hand_back, patience) =
-            (command("CACHE.FAIL", &key, (self.id, "BACKOFF", 0)), self.shared.settings.timeout);
+        let hand_back = command("CACHE.FAIL", &key, (self.id, "BACKOFF", 0));
+        let patience = self.shared.settings.timeout;
         self.shared.tasks.spawn(async move {
             // Other loads may keep its connection open, and the lease with it, long after the node is back.
             if router.call(&key, hand_back.clone()).await.is_err() {

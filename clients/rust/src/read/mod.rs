@@ -3,7 +3,10 @@
 mod ask;
 mod key;
 mod lease;
+mod miss;
+mod nesting;
 mod page;
+mod peek;
 mod refresh;
 mod rounds;
 

@@ -7,9 +7,9 @@ use tokio::time::{Instant, sleep_until};
 use super::ask::{Ask, Reply};
 use crate::cache::Cache;
 use crate::codec::Codec;
+use crate::command::command;
 use crate::error::{Error, LoadError, Result};
-use crate::loader::{self, IntoRow};
-use crate::support::command;
+use crate::row::IntoRow;
 
 /// `MAXWAIT` does not block while there is a value to serve.
 const PAUSE: Duration = Duration::from_millis(20);
@@ -29,13 +29,13 @@ impl<C> Cache<C> {
         F: Future<Output = Result<R, LoadError>>,
         C: Codec<R::Value>,
     {
-        let (shared, key) = (&self.shared, key.as_ref());
-        let ask = Ask { is_nested: loader::is_nested(shared, &[key])?, refresh: true, ..Ask::default() };
-        let deadline = ask.deadline(shared);
+        let key = key.as_ref();
+        let ask = Ask { refresh: true, ..Ask::for_keys(&self.shared, &[key])? };
+        let deadline = ask.deadline();
         loop {
-            let pause = match ask.send(shared, key).await? {
+            let pause = match ask.send(key).await? {
                 Reply::Load(lease) | Reply::Value(_, Some(lease)) => {
-                    let loaded = self.load(key, async { load().await }).await.map(|(encoded, _)| encoded);
+                    let loaded = self.clone().load(key.to_vec(), load()).await.map(|loaded| loaded.encoded);
                     let ending = lease.ending(loaded.as_ref(), self.age);
                     let was_stored = lease.end(ending).await;
                     loaded?;
@@ -46,7 +46,7 @@ impl<C> Cache<C> {
                 }
                 // An absent mark is never due, so no lease is granted until it is gone.
                 Reply::Absent => {
-                    shared.router.call(key, command("CACHE.PURGE", key, None::<&str>)).await?;
+                    self.shared.router.call(key, command("CACHE.PURGE", key, None::<&str>)).await?;
                     continue;
                 }
                 Reply::Value(_, None) => PAUSE,

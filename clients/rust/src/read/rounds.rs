@@ -3,11 +3,10 @@
 //! A caller may only use the outcome of a round that started after it began. Otherwise it could get a row from
 //! before a purge that it followed. So callers always join the next round, never the running one.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::{MutexGuard, watch};
-
-use crate::support::locked;
 
 #[derive(Clone)]
 pub(crate) enum Outcome {
@@ -40,12 +39,12 @@ pub(crate) struct Round(Option<watch::Sender<Option<Outcome>>>);
 impl Rounds {
     pub async fn join(&self) -> Part<'_> {
         loop {
-            let mut mine = locked(&self.next).subscribe();
+            let mut mine = self.next.lock().subscribe();
             tokio::select! {
                 biased;
                 _ = mine.changed() => {}
                 held = self.turn.lock() => {
-                    if locked(&self.next).subscribe().same_channel(&mine) {
+                    if self.next.lock().subscribe().same_channel(&mine) {
                         return Part::Lead(Turn { rounds: self, _held: held });
                     }
                     // Its leader got a lease, and has made way for later callers while it loads.
@@ -63,7 +62,7 @@ impl Rounds {
 impl Turn<'_> {
     /// Call this just before the command or query goes out.
     pub fn start(&self) -> Round {
-        Round(Some(std::mem::take(&mut *locked(&self.rounds.next))))
+        Round(Some(std::mem::take(&mut *self.rounds.next.lock())))
     }
 }
 

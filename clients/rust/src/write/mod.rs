@@ -3,18 +3,14 @@
 mod backlog;
 mod sweep;
 
-use std::sync::Arc;
-
-use redis::{Cmd, ToRedisArgs};
+use redis::ToRedisArgs;
 
 pub(crate) use self::backlog::Backlog;
 use self::sweep::Sweep;
-use crate::cache::{Cache, Shared};
+use crate::cache::Cache;
 use crate::codec::{Codec, round_trip};
+use crate::command::{command, millis, owned, tags_option};
 use crate::error::Result;
-use crate::support::{command, millis, owned, require};
-
-const MAX_TAGS: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Mode {
@@ -29,10 +25,6 @@ impl Mode {
     }
 }
 
-pub(crate) fn tags_option(tags: &[Vec<u8>]) -> impl ToRedisArgs {
-    (!tags.is_empty()).then_some(("TAGS", tags.len(), tags))
-}
-
 impl<C> Cache<C> {
     /// Removes `key`. Call it after the commit that changed or inserted its row.
     ///
@@ -44,12 +36,17 @@ impl<C> Cache<C> {
     /// If Redis gives no answer, the purge fails and is also kept. This process reads the key from the database
     /// until it has been delivered. The same holds for the other purges, for `put` and for `clear`.
     pub async fn purge(&self, key: impl AsRef<[u8]>) -> Result<()> {
-        self.shared.tasks.finish(purge(self.shared.clone(), key.as_ref().to_vec(), Mode::Strict)).await
+        self.purge_key(key.as_ref(), Mode::Strict).await
     }
 
     /// Like [`purge`](Self::purge), but a value with a stale time is still served while it is reloaded.
     pub async fn purge_soft(&self, key: impl AsRef<[u8]>) -> Result<()> {
-        self.shared.tasks.finish(purge(self.shared.clone(), key.as_ref().to_vec(), Mode::Soft)).await
+        self.purge_key(key.as_ref(), Mode::Soft).await
+    }
+
+    async fn purge_key(&self, key: &[u8], mode: Mode) -> Result<()> {
+        let (backlog, key) = (self.shared.backlog.clone(), key.to_vec());
+        self.shared.tasks.finish(async move { backlog.purge_or_keep(key, mode).await }).await
     }
 
     /// Purges every key that has one of `tags`, on every primary.
@@ -94,12 +91,19 @@ impl<C> Cache<C> {
     where
         C: Codec<T>,
     {
-        let (key, tags) = (key.as_ref(), owned(tags));
-        require(tags.len() <= MAX_TAGS, "a value can have at most 1,024 tags")?;
-        let options = (self.age, tags_option(&tags), "SETTLE", millis(self.shared.settings.settle));
+        let (shared, key, tags) = (self.shared.clone(), key.as_ref().to_vec(), owned(tags));
+        let options = (self.age, tags_option(&tags), "SETTLE", millis(shared.settings.settle));
         let set =
-            round_trip(&self.codec, value).map(|(bytes, _)| command("CACHE.SET", key, (bytes, options)));
-        self.shared.tasks.finish(put(self.shared.clone(), key.to_vec(), set)).await
+            round_trip(&self.codec, value).map(|(bytes, _)| command("CACHE.SET", &key, (bytes, options)));
+        let put = async move {
+            let stored = async { shared.router.call(&key, set?).await }.await;
+            if stored.is_err() {
+                // The caller is told why the put failed. The purge is kept if it fails too.
+                let _ = shared.backlog.purge_or_keep(key, Mode::Strict).await;
+            }
+            stored.map(drop)
+        };
+        self.shared.tasks.finish(put).await
     }
 
     /// How many purges were dropped because [too many](crate::Builder::max_kept_purges) were undelivered. Each may
@@ -107,17 +111,4 @@ impl<C> Cache<C> {
     pub fn dropped_purges(&self) -> u64 {
         self.shared.backlog.dropped()
     }
-}
-
-async fn purge(shared: Arc<Shared>, key: Vec<u8>, mode: Mode) -> Result<()> {
-    shared.backlog.purge_or_keep(key, mode).await
-}
-
-async fn put(shared: Arc<Shared>, key: Vec<u8>, set: Result<Cmd>) -> Result<()> {
-    let stored = async { shared.router.call(&key, set?).await }.await;
-    if stored.is_err() {
-        // The caller is told why the put failed. The purge is kept if it fails too.
-        let _ = shared.backlog.purge_or_keep(key, Mode::Strict).await;
-    }
-    stored.map(drop)
 }
