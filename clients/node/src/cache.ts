@@ -48,7 +48,7 @@ export class Cache<Value> implements AsyncDisposable {
   readonly #loads: Loads;
   readonly #reads: Reads;
   readonly #pages: Pages;
-  readonly #keepers = new Map<IdFilter, Promise<void>>();
+  readonly #keepers: Promise<void>[] = [];
   readonly #stopKeepers = new AbortController();
   #closing: Promise<void> | undefined;
   #isClosed = false;
@@ -152,10 +152,7 @@ export class Cache<Value> implements AsyncDisposable {
   readonly keepFilter = (name: string, options: FilterOptions): IdFilter => {
     this.#checkOpen();
     const filter = new KeptFilter(this.#redis, name, options);
-    this.#keepers.set(
-      filter,
-      outsideLoaders(() => filter.keep(this.#stopKeepers.signal)),
-    );
+    this.#keepers.push(outsideLoaders(() => filter.keep(this.#stopKeepers.signal)));
     return filter;
   };
 
@@ -177,8 +174,8 @@ export class Cache<Value> implements AsyncDisposable {
     filter: IdFilter | undefined,
     id: Id | undefined,
   ): Promise<unknown> {
-    if (!(filter instanceof KeptFilter && this.#keepers.has(filter))) {
-      throw new TypeError("filter must come from this cache's keepFilter");
+    if (!(filter instanceof KeptFilter && filter.isOn(this.#redis))) {
+      throw new TypeError("filter must come from keepFilter, on the same Redis client");
     }
     const item = idText("id", id);
     if (!this.#session.router.driver.isCluster)
@@ -219,7 +216,7 @@ export class Cache<Value> implements AsyncDisposable {
   async #close(): Promise<void> {
     this.#stopKeepers.abort();
     // Until they end, their loaders may read other keys.
-    await Promise.all([this.#loads.close(), ...this.#keepers.values()]);
+    await Promise.all([this.#loads.close(), ...this.#keepers]);
     this.#isClosed = true;
     await this.#session.removeCache();
   }

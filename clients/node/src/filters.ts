@@ -117,6 +117,10 @@ export class KeptFilter implements IdFilter {
     return (await this.#info()).isTrusted;
   }
 
+  isOn(redis: RedisClient): boolean {
+    return redis === this.#redis;
+  }
+
   /** For a cluster, where the filter is seldom in the key's slot. One that is out of reach rules nothing out. */
   async rulesOut(id: string): Promise<boolean> {
     try {

@@ -149,7 +149,7 @@ export class Purges {
         const names = alike.slice(start, start + TAGS_PER_COMMAND).map((purge) => purge.name);
         await this.#tagConnections.run({ deadline: Infinity }, () =>
           server.send(
-            undefined,
+            names[0],
             ["CACHE.PURGETAGS", `${names.length}`, ...names, ...options.split(" ")],
             LARGE_TAG,
           ),

@@ -1,6 +1,7 @@
 import { NoModuleError, RedisDownError, RedisError } from "../errors.ts";
 
-const REPLY_CODE = /^[A-Z]{3,}(?= )/;
+// ioredis wraps a sentinel's refusal in a text of its own.
+const REPLY_CODE = /^[A-Z]{3,}(?= )|(?<=Last error: )(NOAUTH|WRONGPASS)/;
 const NOT_NOW =
   /^(BUSY|CLUSTERDOWN|LOADING|MASTERDOWN|MISCONF|NOREPLICAS|READONLY|UNBLOCKED|ERR max number of clients|ERR the purge was cut short)\b/;
 const NO_MODULE = /^ERR unknown command '(CACHE|CW|LOCK|RATE)\./;
