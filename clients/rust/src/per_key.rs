@@ -8,7 +8,13 @@ use parking_lot::Mutex;
 
 /// A `T` for each key that is in use.
 #[derive(Default)]
-pub(crate) struct PerKey<T>(Mutex<HashMap<Vec<u8>, (usize, Arc<T>)>>);
+pub(crate) struct PerKey<T>(Mutex<HashMap<Vec<u8>, Entry<T>>>);
+
+#[derive(Default)]
+struct Entry<T> {
+    users: usize,
+    value: Arc<T>,
+}
 
 pub(crate) struct InUse<'a, T> {
     all: &'a PerKey<T>,
@@ -19,7 +25,7 @@ pub(crate) struct InUse<'a, T> {
 impl<T: Default> PerKey<T> {
     pub fn get<'a>(&'a self, key: &'a [u8]) -> InUse<'a, T> {
         let mut all = self.0.lock();
-        let (users, value) = all.entry(key.to_vec()).or_default();
+        let Entry { users, value } = all.entry(key.to_vec()).or_default();
         *users += 1;
         InUse { all: self, key, value: value.clone() }
     }
@@ -37,7 +43,7 @@ impl<T> Drop for InUse<'_, T> {
     fn drop(&mut self) {
         let mut all = self.all.0.lock();
         match all.get_mut(self.key) {
-            Some((users @ 2.., _)) => *users -= 1,
+            Some(entry) if entry.users > 1 => entry.users -= 1,
             _ => drop(all.remove(self.key)),
         }
     }

@@ -126,5 +126,5 @@ async fn clear(router: &Router, node: &Node, prefix: &[u8], settle_ms: u64) -> R
 
 fn starting_with(prefix: &[u8]) -> Vec<u8> {
     let escape = |byte: &u8| br"*?[]\".contains(byte).then_some(b'\\').into_iter().chain([*byte]);
-    prefix.iter().flat_map(escape).chain([b'*']).collect()
+    prefix.iter().flat_map(escape).chain(*b"*").collect()
 }
