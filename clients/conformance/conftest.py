@@ -86,7 +86,10 @@ def processes():
 
 @pytest.fixture
 def binary(request):
-    return BINARIES[zlib.crc32(request.node.name.encode()) % len(BINARIES)]
+    """Adapters take the servers in turn, so that each scenario meets them all."""
+    name = request.node.callspec.params.get("adapter_name", adapters.NAMES[0])
+    turn = zlib.crc32(request.node.name.replace(name, "").encode()) + adapters.NAMES.index(name)
+    return BINARIES[turn % len(BINARIES)]
 
 
 @pytest.fixture

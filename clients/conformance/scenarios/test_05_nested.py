@@ -54,8 +54,10 @@ def test_a_nested_read_does_not_join_callers_who_wait_for_a_place(open_app, redi
     assert db.loaded == ["outer", inner]
 
 
-def test_a_nested_read_stops_waiting_and_stores_nothing(app, redis, db):
+def test_a_nested_read_waits_by_itself_then_stops_and_stores_nothing(app, redis, db):
     lease = redis.take_lease("inner")
+    waiter = app.get("inner")
+    redis.wait_for_waiter("inner")
     db.pause()
     app.get("outer")
     outer = db.next_query()
@@ -63,6 +65,8 @@ def test_a_nested_read_stops_waiting_and_stores_nothing(app, redis, db):
     assert outer.question.run("get", key="inner").result(seconds=15) == row("inner")
     assert redis.status("inner") == "miss"
     assert redis.do("CACHE.FILL", "inner", lease, "1", 60_000) == 1
+    assert waiter.result() == 1
+    assert len([command for command in redis.sent("inner") if not command.matches("GROUP")]) > 1
 
 
 def test_loaders_that_read_each_others_keys_finish(app, other, db):

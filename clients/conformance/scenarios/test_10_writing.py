@@ -59,8 +59,13 @@ def test_soft_purges_leave_a_stale_value(open_app, redis):
 
 
 def test_clear_removes_only_the_entries_under_its_prefix(app, redis):
-    entries = [f"shop:{number}" for number in range(1500)]
-    for key in [*entries, "shopping", "other:shop:1"]:
+    for node in redis.nodes:
+        with node.server.admin.pipeline(transaction=False) as pipeline:
+            # More than one step of a scan.
+            for key in redis.keys_on(node, 1500, "shop"):
+                pipeline.execute_command("CACHE.SET", key, 1, 600_000)
+            pipeline.execute()
+    for key in ["shopping", "other:shop:1"]:
         redis.store(key, 1)
     redis.do("HSET", "shop:hash", "field", 1)
     redis.do("SET", "shop:session", "a plain string")
