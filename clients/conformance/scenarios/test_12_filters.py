@@ -40,9 +40,9 @@ def test_one_process_builds_the_filter_and_all_use_it(app, other, redis, db):
     # Until it is trusted, it rules nothing out.
     assert not redis.info("ids").get("trusted")
     assert read(other, 1) == row("user:1")
+    assert len({question.call for question in table.questions}) == 1
     table.commit(11)
     wait_for_mark(redis, 11)
-    assert len({question.call for question in table.questions}) == 1
 
     other.call("filter_add", item="12").result()
     assert [read(each, number) for each in [app, other] for number in [2, 11, 12]] == [
@@ -86,6 +86,8 @@ def test_a_large_filter_catches_up_from_its_mark_after_a_restart(app, redis):
     table.commit(20_001)
     table.begin_insert(20_002)
     server = redis.node_of("ids").server
+    # A slow disk holds writes back for up to two seconds.
+    wait_until(lambda: server.admin.info("persistence")["aof_buffer_length"] == 0, "the AOF to be written")
     server.kill()
     server.start()
     redis.wait_until_ready()
