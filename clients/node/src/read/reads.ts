@@ -6,6 +6,7 @@ import type { Delivery } from "../redis/server.ts";
 import type { Data } from "../rows.ts";
 import type { Session } from "../session.ts";
 import { pause, timeLeft, within } from "../waiting.ts";
+import { Glances } from "./glances.ts";
 import type { Caller, Loads } from "./loads.ts";
 import { type Round, Rounds } from "./rounds.ts";
 
@@ -38,6 +39,7 @@ export class Reads {
   readonly #session: Session;
   readonly #settings: Settings;
   readonly #loads: Loads;
+  readonly #glances: Glances;
   readonly #rounds = new Rounds<Outcome>();
   #grouped: string[] = [];
   #groupedForShards = 0;
@@ -46,12 +48,16 @@ export class Reads {
     this.#session = session;
     this.#settings = settings;
     this.#loads = loads;
+    this.#glances = new Glances(session);
   }
 
   async get(key: string, caller: Caller, options?: string[]): Promise<unknown> {
     for (let undecodable = 0; undecodable < MAX_UNDECODABLE; undecodable++) {
-      const answer = await this.ask(key, caller, options);
-      const data = answer.status === "hit" ? answer.data : await this.#resolve(key, answer, caller);
+      let data = await this.#glances.glance(key);
+      if (data === undefined) {
+        const answer = await this.ask(key, caller, options);
+        data = answer.status === "hit" ? answer.data : await this.#resolve(key, answer, caller);
+      }
       if (!data) return null;
       try {
         return this.#settings.codec.decode(data);
