@@ -190,10 +190,16 @@ async def test_a_cancel_at_any_step_ends_the_call_and_leaves_the_cache_usable(ca
     assert await asyncio.gather(*map(locked_read, keys)) == keys
 
 
-async def test_a_blocked_event_loop_is_not_an_outage(redis, caplog):
+async def test_a_blocked_event_loop_is_not_an_outage(redis, server, caplog):
+    def block(turns):
+        time.sleep(0.4)
+        if turns:
+            asyncio.get_running_loop().call_soon(block, turns - 1)
+
+    server.admin.execute_command("CACHE.SET", "k", 1, 600_000)
     async with Cache(redis, timeout_ms=1500) as cache:
-        await cache.put("k", 1)
-        asyncio.get_running_loop().call_soon(time.sleep, 2)
+        # Connecting takes more turns of the loop than fit into the time-out.
+        asyncio.get_running_loop().call_soon(block, 7)
         assert await cache.get_or_load("k", no_load) == 1
     assert "down" not in caplog.text
 
@@ -240,3 +246,20 @@ def test_a_filter_that_is_made_for_each_request_has_one_keeper(sync_cache):
     for _ in range(50):
         use()
     assert threading.active_count() < threads + 10
+
+
+async def test_a_write_does_not_queue_behind_thousands_of_waiters(redis, server):
+    def waits():
+        return server.admin.info("cachewall")["cachewall_waits"]
+
+    query = Query(1, held=True)
+    async with Cache(redis, max_loads=1, wait_ms=600_000, **PATIENT) as cache:
+        reads = [asyncio.create_task(cache.get_or_load(f"k{number}", query)) for number in range(5000)]
+        await asyncio.to_thread(wait_until, lambda: waits() > 10_000)
+        before = waits()
+        await cache.put("other", 1)
+        overtakers = waits() - before
+        for read in reads:
+            read.cancel()
+        await asyncio.wait(reads)
+    assert overtakers < 500

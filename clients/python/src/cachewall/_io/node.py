@@ -4,7 +4,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import redis
 
@@ -16,6 +16,7 @@ from .resp import Command, Reply, pack
 from .runtime import SILENCE, Runtime, Wire
 
 COMMANDS_AT_ONCE = 16
+POLLS_AT_ONCE = 4
 WAITS_AT_ONCE = 16
 MAX_IDLE = 64
 PING = pack("PING")
@@ -27,14 +28,15 @@ class Delivery:
     """Whether the command is safe to send again after a broken connection."""
     insist: bool = False
     """Whether to try a node that counts as down."""
-    urgent: bool = False
-    """Whether it takes a further connection rather than queue for one."""
+    queue: Literal["commands", "polls"] | None = "commands"
+    """Where it waits for a connection, if at all. Waiters poll apart, so that thousands cannot hold up a fill."""
     patience: float = 0
     """The seconds for which the command may block. It then holds up no other command."""
 
 
 USUAL = Delivery()
-URGENT = Delivery(insist=True, urgent=True)
+URGENT = Delivery(insist=True, queue=None)
+POLL = Delivery(queue="polls")
 
 
 class Pin(NamedTuple):
@@ -57,7 +59,7 @@ class Node:
         self.is_down = self.is_closed = False
         self.waits = Gate(runtime, WAITS_AT_ONCE)
         self._runtime, self._target, self._on_down = runtime, target, on_down
-        self._commands = Gate(runtime, COMMANDS_AT_ONCE)
+        self._queues = {"commands": Gate(runtime, COMMANDS_AT_ONCE), "polls": Gate(runtime, POLLS_AT_ONCE)}
         self._idle: list[Wire] = []
 
     def __str__(self) -> str:
@@ -72,7 +74,7 @@ class Node:
         meanwhile: Callable[[], Awaitable[None]] | None = None,
     ) -> list[Reply]:
         """Pipelines the commands, and awaits `meanwhile` while their replies travel. `key` is any of theirs."""
-        gate = None if delivery.patience or delivery.urgent else self._commands
+        gate = self._queues[delivery.queue] if delivery.queue and not delivery.patience else None
         if gate and not gate.try_enter():
             await gate.enter()
         if gate and self.is_down:  # Or the commands that insist would pay their time-outs in turn.

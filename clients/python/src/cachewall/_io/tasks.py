@@ -16,7 +16,7 @@ from redis.asyncio.sentinel import SentinelManagedConnection
 from .resp import Reply
 from .runtime import SILENCE, Work
 
-GRACE_S = 0.05
+TICKS_PER_TIMEOUT = 20
 REPLIES_PER_TIMEOUT = 256
 # Up to asyncio's high-water mark, a write does not wait.
 BUFFERED_BYTES = 64 * 1024
@@ -85,11 +85,20 @@ class AsyncWire:
         return replies
 
     async def _in_time[T](self, step: Awaitable[T]) -> T:
-        loop = asyncio.get_running_loop()
+        """Counts ticks of the event loop, so that a loop that is blocked or busy is not taken for a silent server."""
+        loop, tick_s = asyncio.get_running_loop(), self._timeout / TICKS_PER_TIMEOUT
+        alarm: asyncio.TimerHandle
+
+        def tick(left: int) -> None:
+            nonlocal alarm
+            if left:
+                alarm = loop.call_later(tick_s, tick, left - 1)
+            else:
+                limit.reschedule(0)
+
         try:
             async with asyncio.timeout(None) as limit:
-                # If the application blocked the loop, the reply may be there and just not read yet.
-                alarm = loop.call_later(self._timeout, lambda: limit.reschedule(loop.time() + GRACE_S))
+                alarm = loop.call_later(tick_s, tick, TICKS_PER_TIMEOUT - 1)
                 try:
                     return await step
                 finally:

@@ -14,7 +14,7 @@ import redis
 
 from .._io.background import Background, log
 from .._io.gate import Gate
-from .._io.node import Delivery
+from .._io.node import POLL, USUAL, Delivery
 from .._io.resp import Argument, pack
 from .._io.runtime import Runtime
 from .._io.servers import Servers
@@ -115,12 +115,14 @@ class Locks:
     async def _take(self, key: bytes, claim: Claim, hold: Hold, deadline: float) -> bool:
         """Asking again with the same token changes nothing but the hold's end, so that is always safe."""
         words = ("LOCK.ACQUIRE", key, hold.token, claim.ttl_ms, *claim.mode)
+        delivery = USUAL
         while True:
             asked_at = time.monotonic()
-            fence = await self._servers.ask(key, pack(*words))
+            fence = await self._servers.ask(key, pack(*words), delivery)
             if not fence and (left := deadline - time.monotonic()) > 0:
                 asked_at = time.monotonic()
                 fence = await self._wait(key, words, left)
+                delivery = USUAL if fence else POLL
                 # The grant came at an unknown time since. After a long wait, asking again starts it afresh.
                 if not fence or time.monotonic() - asked_at > claim.ttl_ms / 1000 / RENEWALS_PER_TTL:
                     continue

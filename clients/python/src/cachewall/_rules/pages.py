@@ -10,6 +10,7 @@ from redis.crc import key_slot
 from redis.exceptions import TryAgainError
 
 from .._io.background import log
+from .._io.node import POLL
 from .._io.resp import Argument, Reply, pack_keys
 from .._io.runtime import Runtime
 from .._io.servers import Servers
@@ -176,7 +177,7 @@ class Pages:
         try:
             if status == b"queued":
                 await self._runtime.sleep(pause_ms / 1000)
-                reply = await self._servers.ask(key, command(), pins=leases.pins)
+                reply = await self._servers.ask(key, command(), POLL, leases.pins)
             else:
                 reply = await ask_again(self._runtime, self._servers, key, command, pause_ms, page.caller, leases.pins)
         except NO_CACHE as error:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from .._io.node import Delivery, Pin
+from .._io.node import POLL, Delivery, Pin
 from .._io.resp import Command, Reply
 from .._io.runtime import Runtime
 from .._io.servers import Servers
@@ -24,7 +24,7 @@ async def ask_again(
     waits = servers.node_for(key).waits
     if not waits.try_enter():
         await runtime.sleep(min(pause_ms / 1000, caller.seconds_left))
-        return await servers.ask(key, command(), pins=pins)
+        return await servers.ask(key, command(), POLL, pins)
     try:
         ms = min(MAX_WAIT_MS, int(caller.seconds_left * 1000) + 1)
         return await servers.ask(key, command("MAXWAIT", ms), Delivery(patience=ms / 1000), pins)
