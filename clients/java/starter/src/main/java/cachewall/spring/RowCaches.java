@@ -1,0 +1,48 @@
+package cachewall.spring;
+
+import cachewall.Cachewall;
+import cachewall.RowCache;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import org.springframework.beans.factory.ObjectProvider;
+import org.springframework.cache.CacheManager;
+import org.springframework.cache.transaction.TransactionAwareCacheDecorator;
+import org.springframework.core.ParameterizedTypeReference;
+import org.springframework.core.ResolvableType;
+
+/** Typed caches by name, with their settings from the properties. Each shares its entries with the annotations of that name. */
+public final class RowCaches {
+    private final Cachewall cachewall;
+    private final CachewallProperties properties;
+    private final ObjectProvider<CacheManager> managers;
+    private final Map<String, RowCache<Object, Object>> unmanaged = new ConcurrentHashMap<>();
+
+    RowCaches(Cachewall cachewall, CachewallProperties properties, ObjectProvider<CacheManager> managers) {
+        this.cachewall = cachewall;
+        this.properties = properties;
+        this.managers = managers;
+    }
+
+    public <K, V> RowCache<K, V> get(String name, Class<V> type) {
+        return get(name, ResolvableType.forClass(type));
+    }
+
+    public <K, V> RowCache<K, V> get(String name, ParameterizedTypeReference<V> type) {
+        return get(name, ResolvableType.forType(type));
+    }
+
+    /** The casts hold since a key is its id's text, and the codec gives only the type. */
+    @SuppressWarnings("unchecked")
+    private <K, V> RowCache<K, V> get(String name, ResolvableType type) {
+        var cache = managers.getIfUnique() instanceof CacheManager manager ? manager.getCache(name) : null;
+        if ((cache instanceof TransactionAwareCacheDecorator decorator ? decorator.getTargetCache() : cache) instanceof MigratingCache migrating) {
+            cache = migrating.entries;
+        }
+        if (cache instanceof CachewallCache ours) {
+            return (RowCache<K, V>) ours.state.rows(Values.typeOf(type));
+        }
+        var values = new Values(null).declaredAs(Values.typeOf(type));
+        var rows = unmanaged.computeIfAbsent(name, _ -> properties.configure(name, cachewall.cache(name + "::")).build(values));
+        return (RowCache<K, V>) rows.as(values);
+    }
+}
