@@ -24,6 +24,9 @@ export type LoadMany<Value> = (
   signal?: AbortSignal,
 ) => Rows<Value> | PromiseLike<Rows<Value>>;
 
+/** A value has its codec's type or, where the codec takes any, its loader's. */
+export type Got<Value, Loaded> = (unknown extends Value ? Loaded : Value) | null;
+
 export interface ReadOptions {
   /** Ends a wait at once. A lease goes to the next reader as soon as the loader has stopped. */
   signal?: AbortSignal | undefined;
@@ -68,14 +71,14 @@ export class Cache<Value> implements AsyncDisposable {
     key: string,
     load: Load<T>,
     { signal, filter, id, ...others }: GetOptions = {},
-  ): Promise<T | null> => {
+  ): Promise<Got<Value, T>> => {
     checkNoOthers(others);
     const name = this.#prefixed("a key", key);
     const caller = this.#caller([name], load, async (_, stop) => [await load(stop)], signal);
     const isFiltered = filter !== undefined || id !== undefined;
     return (await (isFiltered
       ? this.#getFiltered(name, caller, filter, id)
-      : this.#reads.get(name, caller))) as T | null;
+      : this.#reads.get(name, caller))) as Got<Value, T>;
   };
 
   /** A value or null for each key, in their order. `load` gets the keys that are to be loaded. */
@@ -83,14 +86,14 @@ export class Cache<Value> implements AsyncDisposable {
     keys: readonly string[],
     load: LoadMany<T>,
     { signal, ...others }: ReadOptions = {},
-  ): Promise<(T | null)[]> => {
+  ): Promise<Got<Value, T>[]> => {
     checkNoOthers(others);
     const names = Array.from(checkList("keys", keys), (key) => this.#prefixed("a key", key));
     const query: Caller["query"] = async (missing, stop) => {
       const asked = missing.map((name) => name.slice(this.#session.router.driver.prefix.length));
       return inOrder(asked, await load([...asked], stop));
     };
-    return (await this.#pages.get(names, this.#caller(names, load, query, signal))) as (T | null)[];
+    return (await this.#pages.get(names, this.#caller(names, load, query, signal))) as Got<Value, T>[];
   };
 
   /** Resolves when the key has been reloaded by a load that began after this call. */
@@ -113,14 +116,10 @@ export class Cache<Value> implements AsyncDisposable {
     const purge = this.#purge("key", key);
     try {
       const { data, words } = encodeRow(purge.name, row, this.#settings, router.driver.prefix);
-      if (data)
-        return void (await router.send(purge.name, [
-          "CACHE.SET",
-          purge.name,
-          ...words,
-          "SETTLE",
-          `${purge.settleMs}`,
-        ]));
+      if (data) {
+        await router.send(purge.name, ["CACHE.SET", purge.name, ...words, "SETTLE", `${purge.settleMs}`]);
+        return;
+      }
     } catch (error) {
       if (!hasCode(error, "OOM")) {
         if (error instanceof RedisDownError) purges.keep([purge]);

@@ -31,8 +31,10 @@ export async function takeRate(
   const rule = [
     checkWhole("limit", limit, 1, Number.MAX_SAFE_INTEGER),
     checkWhole("periodMs", periodMs, 1, CENTURY_MS),
-    ...["BURST", checkWhole("burst", burst, 1, Number.MAX_SAFE_INTEGER)],
-    ...["COST", checkWhole("cost", cost, 0, burst)],
+    "BURST",
+    checkWhole("burst", burst, 1, Number.MAX_SAFE_INTEGER),
+    "COST",
+    checkWhole("cost", cost, 0, burst),
     ...(banMs === undefined ? [] : ["BAN", checkWhole("banMs", banMs, 1, CENTURY_MS)]),
   ];
   const [allowed, remaining, retryAfterMs] = await session.router.send<[number, number, number]>(

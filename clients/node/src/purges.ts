@@ -108,8 +108,30 @@ export class Purges {
     if (!this.#isDelivering) void this.#keepDelivering();
   }
 
-  async deliverOrDrop(): Promise<void> {
-    await this.#deliver();
+  async deliver(): Promise<void> {
+    const { keys = [], wide = [] } = Object.groupBy(this.#kept.values(), ({ kind }) =>
+      kind === "key" ? "keys" : "wide",
+    );
+    const settled: Purge[][] = [];
+    const settle = async (purges: Purge[], sending: Promise<unknown>) => {
+      try {
+        await sending;
+      } catch (error) {
+        if (isWorthKeeping(error)) return;
+        this.#drop(purges, error);
+      }
+      settled.push(purges);
+    };
+    await Promise.all([
+      wide.length && settle(wide, this.#sweep(wide, this.#progress)),
+      ...keys
+        .filter(({ name }) => !this.#router.serverOf(name)?.isDown)
+        .map((purge) => settle([purge], this.#sendKey(purge))),
+    ]);
+    this.#forget(settled.flat());
+  }
+
+  dropAll(): void {
     const left = [...this.#kept.values()];
     this.#forget(left);
     this.#drop(left, "the cache was closed");
@@ -186,32 +208,9 @@ export class Purges {
     this.#isDelivering = true;
     while (this.#kept.size) {
       await sleep(RETRY_MS, undefined, { ref: false });
-      await this.#deliver();
+      await this.deliver();
     }
     this.#isDelivering = false;
-  }
-
-  async #deliver(): Promise<void> {
-    const { keys = [], wide = [] } = Object.groupBy(this.#kept.values(), ({ kind }) =>
-      kind === "key" ? "keys" : "wide",
-    );
-    const settled: Purge[][] = [];
-    const settle = async (purges: Purge[], sending: Promise<unknown>) => {
-      try {
-        await sending;
-      } catch (error) {
-        if (isWorthKeeping(error)) return;
-        this.#drop(purges, error);
-      }
-      settled.push(purges);
-    };
-    await Promise.all([
-      wide.length && settle(wide, this.#sweep(wide, this.#progress)),
-      ...keys
-        .filter(({ name }) => !this.#router.serverOf(name)?.isDown)
-        .map((purge) => settle([purge], this.#sendKey(purge))),
-    ]);
-    this.#forget(settled.flat());
   }
 
   #cover({ kind, name }: Purge): void {

@@ -41,10 +41,11 @@ export class Session {
   }
 
   async removeCache(): Promise<void> {
+    await this.purges.deliver();
     if (--this.#caches) return;
     this.#given = {};
-    await this.purges.deliverOrDrop();
-    if (!this.#caches) this.router.rest();
+    this.purges.dropAll();
+    this.router.rest();
   }
 }
 

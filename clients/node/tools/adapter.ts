@@ -90,7 +90,8 @@ async function perform(call: Message, signal: AbortSignal): Promise<unknown> {
     case "close":
       instances.delete(call.on);
       await cache.close();
-      return void (await instance.close());
+      await instance.close();
+      return null;
     case "get":
       return cache.getOrLoad(
         key,

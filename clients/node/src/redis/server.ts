@@ -116,12 +116,11 @@ export class Server {
     const probe: Words = key === undefined ? ["PING"] : ["CACHE.FAIL", key, "1", "BACKOFF", "0"];
     while (this.#outage === outage) {
       this.#owner.onServerDown();
-      const reply = await this.send(key, probe, { insist: true, once: true }).catch(
-        (error: unknown) => error,
-      );
+      this.#usual = this.#renew(this.#usual);
+      const reply = await this.#usual.send(probe).catch((error: unknown) => error);
       // Any other error is one of configuration, which callers should see.
-      if (!(reply instanceof RedisDownError)) this.#outage = undefined;
-      else await sleep(RETRY_MS, undefined, { ref: false });
+      if (reply instanceof RedisDownError) await sleep(RETRY_MS, undefined, { ref: false });
+      else if (this.#outage === outage) this.#outage = undefined;
     }
   }
 }

@@ -2,15 +2,20 @@
 
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
-import { env } from "node:process";
 import { test } from "node:test";
 
 import { createClient, RESP_TYPES } from "redis";
 
+import { startServer } from "../tools/servers.ts";
+
 async function connect(t, RESP) {
-  const client = await createClient({ RESP, url: `redis://127.0.0.1:${env.SINGLE_PORT}` }).connect();
-  t.after(() => client.destroy());
-  await client.del(["ids", "copy", "fixed"]);
+  const server = await startServer();
+  const client = createClient({ RESP, url: server.url });
+  t.after(() => {
+    client.destroy();
+    return server[Symbol.asyncDispose]();
+  });
+  await client.connect();
   return client;
 }
 
