@@ -117,7 +117,7 @@ class Dogpile(Threaded):
                 "redis_expiration_time": (self.fresh_ms + STALE_MS) // 1000,
                 "distributed_lock": True,
                 "thread_local_lock": False,
-                "lock_timeout": 10,
+                "lock_timeout": 120,  # A page holds its first locks while it waits for the others.
                 "lock_sleep": RETRY_MS / 1000,
             },
         )
