@@ -169,7 +169,10 @@ class Proxy:
         """Cuts all connections and refuses new ones, like a server that is down but keeps its data."""
 
         async def refuse() -> None:
-            if self._listener:
+            if self._listener and self._listener.is_serving():
+                # What asyncio has accepted needs one more turn with the listener open.
+                event_loop().remove_reader(self._listener.sockets[0].fileno())
+                await asyncio.sleep(0)
                 self._listener.close()
 
         run(refuse())
