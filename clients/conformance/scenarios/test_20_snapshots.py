@@ -3,11 +3,12 @@
 Read-only transactions still get their rows cached. A caller in a transaction does not wait long for a loader.
 """
 
+import time
+
 import pytest
 
 from harness.app import results
 from harness.database import row
-from servers import wait_until
 
 pytestmark = pytest.mark.needs("transactions")
 
@@ -16,9 +17,14 @@ def read(transaction, op, key):
     return transaction.run(op, **({"key": key} if op == "get" else {"keys": [key]}))
 
 
-def test_an_uncommitted_row_is_neither_stored_nor_shared(app, db):
+@pytest.mark.parametrize("end", ["commit", "rollback"])
+def test_an_uncommitted_row_is_neither_stored_nor_shared(open_app, db, end):
+    """One that commits has told the cache of a write. One that rolls back has written behind its back."""
+    app = open_app(settle_ms=30_000)
     transaction = app.transaction()
-    transaction.run("purge", key="written").result()
+    if end == "commit":
+        transaction.run("purge", key="written").result()
+    outside = []
     for op, key in [("get", "a"), ("get_many", "b")]:
         db.rows[key] = "uncommitted"
         db.pause()
@@ -26,13 +32,13 @@ def test_an_uncommitted_row_is_neither_stored_nor_shared(app, db):
         query = db.next_query()
         db.answer_new_queries()
         del db.rows[key]
-        outside = [app.get(key) for _ in range(3)]
+        outside += [app.get(key) for _ in range(3)]
         app.get("bystander").result()
         query.finish()
         assert inside.result() in ("uncommitted", ["uncommitted"])
-        assert results(outside) == [row(key)] * 3
-    transaction.throw("bug")
-    assert transaction.call.error() == "loader"
+    transaction.answer() if end == "commit" else transaction.throw("bug")
+    assert transaction.call.error() == (None if end == "commit" else "loader")
+    assert results(outside) == [row("a")] * 3 + [row("b")] * 3
     assert results([app.get("a"), app.get("b")]) == [row("a"), row("b")]
 
 
@@ -43,8 +49,7 @@ def test_a_row_from_a_snapshot_older_than_its_purge_is_not_stored(open_app, redi
     transaction.run("get", key="first").result()
     results([app.purge("a"), app.purge("b")])
     if settle_ms == 200:
-        redis.store("b", "gone with the settle time")
-        wait_until(lambda: redis.status("b") == "miss", "the settle time to end")
+        time.sleep(0.25)  # No command shows whether a settle time has ended.
     db.rows = {"a": "snapshot", "b": "snapshot"}
     assert read(transaction, "get", "a").result() == "snapshot"
     assert read(transaction, "get_many", "b").result() == ["snapshot"]
