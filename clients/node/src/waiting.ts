@@ -26,8 +26,13 @@ export async function within<T>(patience: Patience, promise?: Promise<T>): Promi
   }
 }
 
-export const pause = (ms: number, { deadline, signal }: Patience): Promise<unknown> =>
-  within({ deadline: Math.min(deadline, performance.now() + ms), signal });
+/** Ends after `ms`, or sooner with the outcome of `cutShortBy`. */
+export const pause = <T>(
+  ms: number,
+  { deadline, signal }: Patience,
+  cutShortBy?: Promise<T>,
+): Promise<T | undefined> =>
+  within({ deadline: Math.min(deadline, performance.now() + ms), signal }, cutShortBy);
 
 /** A number of places, given out first come, first served. */
 export class Gate {

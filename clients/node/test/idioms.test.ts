@@ -100,6 +100,27 @@ testEach("concurrent reads share commands, and each has its own outcome", async 
   assert.deepEqual(await Promise.all(["k:0", "k:1", "miss"].map(read)), ["k:0", "k:1", "NOPERM"]);
 });
 
+testEach("thousands of cold keys wait in the process, not by asking Redis", async (redis) => {
+  await using cache = createCache(redis, { maxLoads: 2, waitMs: 120_000, ...PATIENT });
+  const database = Promise.withResolvers<string>();
+  const keys = Array.from({ length: 2000 }, (_, number) => `k:${number}`);
+  const loadMany = async (asked: string[]) => new Map([[asked[0]!, await database.promise]]);
+  const reads = keys.map(async (key, number) =>
+    number % 2
+      ? cache.getOrLoad(key, () => database.promise)
+      : (await cache.getOrLoadMany([key], loadMany))[0],
+  );
+  const info = (section: string) => call<string>(redis, "INFO", section);
+  await until(async () => /cmdstat_cache.get:/i.test(await info("commandstats")));
+  await until(async () => Number(/queued=(\d+)/.exec(await info("cachewall"))?.[1]) <= 102);
+
+  // The last in the line still gets a value that another process stores.
+  await Promise.all(keys.slice(-2).map((key) => call(redis, "CACHE.SET", key, "theirs", 600_000)));
+  assert.deepEqual(await Promise.all(reads.slice(-2)), ["theirs", "theirs"]);
+  database.resolve("row");
+  assert.deepEqual(new Set(await Promise.all(reads.slice(0, -2))), new Set(["row"]));
+});
+
 testEach("work that a loader leaves behind is no longer inside it", async (redis) => {
   await using cache = createCache(redis, PATIENT);
   const loaded = Promise.withResolvers<void>();

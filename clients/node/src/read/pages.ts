@@ -185,8 +185,12 @@ export class Pages {
       return true;
     }
     // The turn is the batch's, so one key keeps it for all.
+    using ticket = this.#reads.joinLine(batch.join(), caller);
     while (answer?.status === "queued") {
       if (!timeLeft(caller)) return false;
+      const peeked = await this.#reads.peekUnlessAdmitted(key, caller, ticket);
+      if (peeked?.status === "wait") continue;
+      if (peeked) break;
       await pause(answer.ms, caller);
       answer = await this.#reads.ask(key, caller, batch);
       page.note(key, answer);

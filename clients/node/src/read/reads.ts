@@ -1,12 +1,14 @@
 import { RedisDownError, type RedisError, UnavailableError } from "../errors.ts";
 import { ignore, quoted, warn } from "../log.ts";
 import type { Settings } from "../options.ts";
+import type { Words } from "../redis/driver.ts";
 import { rulesOutCache } from "../redis/failures.ts";
 import type { Delivery } from "../redis/server.ts";
 import type { Data } from "../rows.ts";
 import type { Session } from "../session.ts";
 import { pause, timeLeft, within } from "../waiting.ts";
 import { Glances } from "./glances.ts";
+import { Line, type Ticket } from "./line.ts";
 import type { Caller, Loads } from "./loads.ts";
 import { type Round, Rounds } from "./rounds.ts";
 
@@ -15,10 +17,12 @@ const LEASE = ["LEASE", "1000", "KEEPALIVE", "30000"];
 const BREAKER = ["BREAKER", "5", "1000"];
 const ROUND_MS = 1000;
 const REFRESH_PAUSE_MS = 30;
+const MAX_ASKING_KEYS = 100;
 
-/** The reply of CACHE.GETOREXPIRE, or `out` with the reason why Redis cannot be used for the key. */
+/** The reply of CACHE.GETOREXPIRE or CACHE.GET, or `out` with the reason why Redis cannot be used for the key. */
 export interface Answer {
-  readonly status: "hit" | "stale" | "refresh" | "load" | "absent" | "wait" | "queued" | "failed" | "out";
+  readonly status:
+    "hit" | "stale" | "refresh" | "load" | "absent" | "wait" | "queued" | "failed" | "miss" | "out";
   readonly data: Data;
   readonly lease: number | null;
   readonly ms: number;
@@ -40,6 +44,7 @@ export class Reads {
   readonly #settings: Settings;
   readonly #loads: Loads;
   readonly #glances: Glances;
+  readonly #line: Line;
   readonly #rounds = new Rounds<Outcome>();
   #grouped: string[] = [];
   #groupedForShards = 0;
@@ -49,6 +54,8 @@ export class Reads {
     this.#settings = settings;
     this.#loads = loads;
     this.#glances = new Glances(session);
+    // A key stays admitted while it is loaded.
+    this.#line = new Line(settings.maxLoads + MAX_ASKING_KEYS);
   }
 
   async get(key: string, caller: Caller, options?: string[]): Promise<unknown> {
@@ -71,6 +78,8 @@ export class Reads {
   }
 
   async refresh(key: string, caller: Caller): Promise<void> {
+    using ticket = this.joinLine(key, caller);
+    if (ticket) await within(caller, ticket.admitted);
     for (let isFirst = true; isFirst || timeLeft(caller); isFirst = false) {
       const { status, lease, ms, reason } = await this.ask(key, caller, ["REFRESH"]);
       if (reason) throw reason;
@@ -87,31 +96,26 @@ export class Reads {
     throw new UnavailableError(`${quoted(key)} could not be refreshed in ${this.#settings.waitMs} ms`);
   }
 
-  async ask(key: string, caller: Caller, options: string[] = [], delivery?: Delivery): Promise<Answer> {
-    const { router, purges } = this.#session;
-    try {
-      if (!router.shards) await router.discover();
-      if (purges.isOwed(key)) return OWED;
-      // A nested read takes no place, as its outer load has one.
-      const limits = caller.isNested ? LEASE : this.#limits(router.shards);
-      const [status, data, lease, ms] = await router.send<[Buffer | string, Data, number | null, number]>(
-        key,
-        ["CACHE.GETOREXPIRE", key, ...limits, ...options],
-        delivery,
-      );
-      return { status: status.toString() as Answer["status"], data, lease, ms };
-    } catch (error) {
-      if (rulesOutCache(error)) return out(error);
-      throw error;
-    }
+  ask(key: string, caller: Caller, options: string[] = [], delivery?: Delivery): Promise<Answer> {
+    // A nested read takes no place, as its outer load has one.
+    const command = (shards: number): Words => [
+      "CACHE.GETOREXPIRE",
+      key,
+      ...(caller.isNested ? LEASE : this.#limits(shards)),
+      ...options,
+    ];
+    return this.#send(key, command, delivery);
   }
 
   /** Waits together with this process's other callers of the key. Gives undefined when time is up. */
   async wait(key: string, caller: Caller, pauseMs: number): Promise<Outcome | undefined> {
+    using ticket = this.joinLine(key, caller);
     const lead = async (round: Round) => {
-      const answer = await this.#askAgain(key, caller, pauseMs, round);
+      const answer =
+        (await this.peekUnlessAdmitted(key, caller, ticket, round)) ??
+        (await this.#askAgain(key, caller, pauseMs, round));
       round.close();
-      if (answer.status === "wait") pauseMs = answer.ms;
+      if (answer.status === "wait") pauseMs = answer.ms || pauseMs;
       return this.#actOn(key, answer, caller);
     };
     while (timeLeft(caller)) {
@@ -120,6 +124,24 @@ export class Reads {
       if (outcome !== undefined) return outcome;
     }
     return undefined;
+  }
+
+  /** A nested read stays out of the line, where its outer load may be holding things up. */
+  joinLine(key: string, caller: Caller): Ticket | undefined {
+    return caller.isNested ? undefined : this.#line.join(key);
+  }
+
+  /** Gives undefined once the key may ask. Until then it takes no turn, but looks each second for another's load. */
+  async peekUnlessAdmitted(
+    key: string,
+    caller: Caller,
+    ticket: Ticket | undefined,
+    round?: Round,
+  ): Promise<Answer | undefined> {
+    if (!ticket || (await pause(ROUND_MS, caller, ticket.admitted))) return undefined;
+    round?.start();
+    const answer = await this.#send(key, () => ["CACHE.GET", key]);
+    return answer.status === "miss" ? { ...answer, status: "wait" } : answer;
   }
 
   /** What a caller gets whose time is up. */
@@ -144,6 +166,23 @@ export class Reads {
       await this.#session.router.send(key, ["CACHE.PURGE", key, "IFEQ", data]);
     } catch (error) {
       if (!rulesOutCache(error)) throw error;
+    }
+  }
+
+  async #send(key: string, command: (shards: number) => Words, delivery?: Delivery): Promise<Answer> {
+    const { router, purges } = this.#session;
+    try {
+      if (!router.shards) await router.discover();
+      if (purges.isOwed(key)) return OWED;
+      const [status, data, lease, ms] = await router.send<[Buffer | string, Data, number | null, number]>(
+        key,
+        command(router.shards),
+        delivery,
+      );
+      return { status: status.toString() as Answer["status"], data, lease, ms };
+    } catch (error) {
+      if (rulesOutCache(error)) return out(error);
+      throw error;
     }
   }
 
