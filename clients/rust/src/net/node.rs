@@ -15,6 +15,8 @@ use crate::command::command;
 use crate::error::{Error, Result};
 
 const WAITING_CONNECTIONS: usize = 16;
+/// Without a bound, the polls of thousands of waiters hold up the very fills that they wait for.
+const POLLS_AT_ONCE: usize = 4;
 const SWEEPING_CONNECTIONS: usize = 4;
 /// A blocking command that may take longer than this is accompanied by probes, to notice a frozen server.
 const LONG_BLOCK: Duration = Duration::from_secs(1);
@@ -27,6 +29,7 @@ pub(crate) struct Node {
     /// Connections for commands that block.
     idle: Mutex<Vec<Arc<Link>>>,
     waiting_places: Arc<Semaphore>,
+    polling_turns: Arc<Semaphore>,
     /// Turns for purges by tag or prefix, which waiters cannot take.
     pub sweeps: Semaphore,
     is_down: AtomicBool,
@@ -44,6 +47,7 @@ impl Node {
             connecting: tokio::sync::Mutex::default(),
             idle: Mutex::default(),
             waiting_places: Arc::new(Semaphore::new(WAITING_CONNECTIONS)),
+            polling_turns: Arc::new(Semaphore::new(POLLS_AT_ONCE)),
             sweeps: Semaphore::new(SWEEPING_CONNECTIONS),
             is_down: AtomicBool::new(false),
             probe_key: Mutex::new(b"cachewall:probe".to_vec()),
@@ -66,6 +70,10 @@ impl Node {
     /// The right to block one connection, unless all are taken.
     pub(super) fn waiting_place(&self) -> Option<Arc<OwnedSemaphorePermit>> {
         self.waiting_places.clone().try_acquire_owned().ok().map(Arc::new)
+    }
+
+    pub(super) async fn polling_turn(&self) -> Option<OwnedSemaphorePermit> {
+        self.polling_turns.clone().acquire_owned().await.ok()
     }
 
     /// For a command that is meant for this node, whatever its slots.
@@ -109,7 +117,7 @@ impl Node {
     async fn attempt(&self, request: &Arc<Request>, delivery: &Delivery) -> Result<Answer> {
         let (value, link) = match delivery {
             Delivery::Blocking { time, place } => Box::pin(self.block(request, *time, place.clone())).await?,
-            Delivery::Repeatable => self.share(request).await?,
+            Delivery::Repeatable | Delivery::Polling { .. } => self.share(request).await?,
             Delivery::Careful | Delivery::Once => {
                 self.shared.lock().take_if(|link| link.is_closed());
                 self.share(request).await?

@@ -17,6 +17,8 @@ pub(crate) enum Delivery {
     Careful,
     /// Careful, and never sent again.
     Once,
+    /// Repeatable, by a waiter that has one of the few turns for asking again.
+    Polling { _turn: OwnedSemaphorePermit },
     /// Repeatable, on a connection that nothing else uses for up to `time`.
     Blocking { time: Duration, place: Option<Arc<OwnedSemaphorePermit>> },
 }

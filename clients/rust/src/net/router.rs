@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use redis::{Cmd, ConnectionInfo, Pipeline, RedisError, Value};
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep_until};
 
 use super::layout::Layout;
 use super::node::Node;
@@ -77,11 +77,15 @@ impl Router {
         let time = deadline - Instant::now();
         match self.owner(key).ok().and_then(|node| node.waiting_place()) {
             Some(place) if !time.is_zero() => Delivery::Blocking { time, place: Some(place) },
-            _ => {
-                sleep(pause.min(time)).await;
-                Delivery::Repeatable
-            }
+            _ => self.poll(key, pause, deadline).await,
         }
+    }
+
+    /// How to ask again without blocking, once the pause is over.
+    pub async fn poll(&self, key: &[u8], pause: Duration, deadline: Instant) -> Delivery {
+        sleep_until(deadline.min(Instant::now() + pause)).await;
+        let Ok(node) = self.owner(key) else { return Delivery::Repeatable };
+        node.polling_turn().await.map_or(Delivery::Repeatable, |_turn| Delivery::Polling { _turn })
     }
 
     /// Sends a command that is safe to repeat.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
 use super::ask::{Ask, Reply};
 use crate::cache::Cache;
@@ -32,8 +32,9 @@ impl<C> Cache<C> {
         let key = key.as_ref();
         let ask = Ask { refresh: true, ..Ask::for_keys(&self.shared, &[key])? };
         let deadline = ask.deadline();
+        let mut reply = ask.send(key).await?;
         loop {
-            let pause = match ask.send(key).await? {
+            let pause = match reply {
                 Reply::Load(lease) | Reply::Value(_, Some(lease)) => {
                     let loaded = self.clone().load(key.to_vec(), load()).await.map(|loaded| loaded.encoded);
                     let ending = lease.ending(loaded.as_ref(), self.age);
@@ -47,6 +48,7 @@ impl<C> Cache<C> {
                 // An absent mark is never due, so no lease is granted until it is gone.
                 Reply::Absent => {
                     self.shared.router.call(key, command("CACHE.PURGE", key, None::<&str>)).await?;
+                    reply = ask.send(key).await?;
                     continue;
                 }
                 Reply::Value(_, None) => PAUSE,
@@ -54,11 +56,10 @@ impl<C> Cache<C> {
                 Reply::Failed => return Err(Error::Unavailable),
                 Reply::Bypass(error) => return Err(error),
             };
-            let now = Instant::now();
-            if now >= deadline {
+            if Instant::now() >= deadline {
                 return Err(Error::Unavailable);
             }
-            sleep_until(deadline.min(now + pause)).await;
+            reply = ask.deliver(key, &self.shared.router.poll(key, pause, deadline).await).await?;
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::mem::take;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
 use super::source::{Leased, Source};
 use super::{Wanted, keys_of};
@@ -135,12 +135,13 @@ impl<'a> Misses<'a> {
         };
         while Instant::now() < deadline {
             let (ask, key) = (self.batch(), &wanted.key);
-            let reply = if is_queued {
-                sleep_until(deadline.min(Instant::now() + pause)).await;
-                ask.send(key).await?
+            let delivery = if is_queued {
+                ask.shared.router.poll(key, pause, deadline).await
             } else {
-                ask.deliver(key, &ask.wait(key, pause, deadline).await).await?
+                ask.wait(key, pause, deadline).await
             };
+            let reply = ask.deliver(key, &delivery).await?;
+            drop(delivery);
             pause = match reply {
                 Reply::Queued(pause) if is_queued => pause,
                 Reply::Wait(pause) if !is_queued => pause,
