@@ -14,7 +14,7 @@ function servable(element: unknown): Data | undefined {
 }
 
 /**
- * On one node, the reads that follow another in the same turn of the event loop share a CACHE.MGET.
+ * On one node, while a reply is awaited, the further reads of a turn of the event loop share a CACHE.MGET.
  * Encoding a CACHE.GETOREXPIRE for each would cost the Redis client far more than its plain GET.
  */
 export class Glances {
@@ -29,12 +29,11 @@ export class Glances {
   glance(key: string): Promise<Data | undefined> | undefined {
     const { router, purges } = this.#session;
     if (router.driver.isCluster || purges.isOwed(key)) return undefined;
-    const batch = this.#batch;
-    if (!batch) {
-      this.#batch = { keys: [], answers: [] };
+    if (!this.#batch) {
+      if (!router.serverOf(key)?.isBusy) return undefined;
       setImmediate(this.#flush);
-      return undefined;
     }
+    const batch = (this.#batch ??= { keys: [], answers: [] });
     return new Promise((answer) => {
       batch.answers.push(answer);
       if (batch.keys.push(key) === MAX_KEYS) this.#flush();

@@ -60,7 +60,9 @@ export class Reads {
 
   async get(key: string, caller: Caller, options?: string[]): Promise<unknown> {
     for (let undecodable = 0; undecodable < MAX_UNDECODABLE; undecodable++) {
-      let data = await this.#glances.glance(key);
+      // With no glance the command must go out at once, so that the next read finds the connection busy.
+      const glance = this.#glances.glance(key);
+      let data = glance && (await glance);
       if (data === undefined) {
         const answer = await this.ask(key, caller, options);
         data = answer.status === "hit" ? answer.data : await this.#resolve(key, answer, caller);

@@ -33,6 +33,10 @@ export class Connection {
     return !this.#failure;
   }
 
+  get isBusy(): boolean {
+    return this.#unanswered > 0;
+  }
+
   /** `blocksForMs` is how long the server may rightly keep this command. */
   send(words: Words, blocksForMs = 0): Promise<unknown> {
     if (this.#unanswered++ === 0) {

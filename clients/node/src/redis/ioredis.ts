@@ -50,13 +50,13 @@ export function ioredisDriver(redis: Ioredis): Driver {
       await client.connect();
       const { stream } = client;
       stream.unref();
-      return ([command, ...args]) => {
-        // The commands of one turn of the event loop go out in one write.
-        if (!stream.writableCorked) {
+      return (words) => {
+        // Commands that follow another at once go out in one write.
+        if (client.commandQueue.length && !stream.writableCorked) {
           stream.cork();
           process.nextTick(() => stream.uncork());
         }
-        return client.callBuffer(command, args);
+        return client.callBuffer(words[0], words.slice(1));
       };
     },
 

@@ -46,6 +46,10 @@ export class Server {
     return this.#outage !== undefined;
   }
 
+  get isBusy(): boolean {
+    return this.#usual?.isBusy ?? false;
+  }
+
   get hasRoomToWait(): boolean {
     return this.#blocked.size < MAX_WAITING;
   }
