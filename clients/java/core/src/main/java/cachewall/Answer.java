@@ -41,6 +41,7 @@ record Answer(Status status, byte @Nullable [] value, long lease, long millis) {
             default -> Status.VALUE;
         };
         var lease = reply.get(2).isNil() ? 0 : reply.get(2).integer();
-        return new Answer(status, (byte[]) reply.get(1).content(), lease, reply.get(3).integer());
+        return new Answer(
+                status, (byte[]) reply.get(1).content(), lease, reply.get(3).integer());
     }
 }

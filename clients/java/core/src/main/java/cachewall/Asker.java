@@ -28,6 +28,7 @@ final class Asker {
     private static final int KEYS_PER_PEEK = 2000;
     /** A killed process delays a key by a second, and a slow loader stays the only one for half a minute. */
     private static final List<byte[]> LEASE = Command.words("LEASE 1000 KEEPALIVE 30000");
+
     private static final List<byte[]> BREAKER = Command.words("BREAKER 5 1000");
 
     final Shelf shelf;
@@ -57,7 +58,8 @@ final class Asker {
         if (deadline == null) {
             var holdsConnection = transaction != null || engine.transactions.holdsConnection();
             isImpatient = holdsConnection || loading.isAnything();
-            deadline = Deadline.in(engine.maxWait).orIn(holdsConnection ? WAIT_WITH_CONNECTION : isImpatient ? NESTED_WAIT : engine.maxWait);
+            deadline = Deadline.in(engine.maxWait)
+                    .orIn(holdsConnection ? WAIT_WITH_CONNECTION : isImpatient ? NESTED_WAIT : engine.maxWait);
         }
         return deadline;
     }
@@ -69,7 +71,8 @@ final class Asker {
     }
 
     /** What is known without asking: the transaction's own change, or that a purge has yet to reach the server. */
-    @Nullable Answer foregone(String key) {
+    @Nullable
+    Answer foregone(String key) {
         var own = transaction == null ? null : transaction.own(engine.backlog, key);
         return own == null && engine.backlog.covers(key) ? Answer.BYPASS : own;
     }
@@ -101,16 +104,31 @@ final class Asker {
     Answer askAfterWaiting(String key, Command question, Answer last, Runnable beforeSending) {
         var node = engine.router.layout().owner(key.getBytes(UTF_8));
         if (last.status() == Answer.Status.QUEUED || node == null || !node.readWaits.tryAcquire()) {
-            deadline().orIn(Duration.ofMillis(last.millis())).sleep();
+            pause(last.millis());
             beforeSending.run();
             return ask(key, question);
         }
         try {
             var block = new Block(deadline().orIn(LONGEST_BLOCK).left());
             beforeSending.run();
-            return foregone(key) instanceof Answer answer ? answer : Answer.parse(engine.router.call(question.add("MAXWAIT", block.time()), block));
+            return foregone(key) instanceof Answer answer
+                    ? answer
+                    : Answer.parse(engine.router.call(question.add("MAXWAIT", block.time()), block));
         } finally {
             node.readWaits.release();
+        }
+    }
+
+    /** Thousands of keys that are far from their turn would crowd out the fills, so those ask less often. */
+    private void pause(long millis) {
+        var pausing = engine.pausing.incrementAndGet();
+        try {
+            // A key that is back within a second keeps its turn.
+            deadline()
+                    .orIn(Duration.ofMillis(millis < 100 ? millis : Math.clamp(pausing / 5, millis, 900)))
+                    .sleep();
+        } finally {
+            engine.pausing.decrementAndGet();
         }
     }
 
@@ -144,11 +162,13 @@ final class Asker {
     }
 
     /** The answer's lease, unless the caller's transaction might read a row that must not be stored. */
-    @Nullable Lease accept(String key, Answer answer) {
+    @Nullable
+    Lease accept(String key, Answer answer) {
         if (answer.lease() == 0) {
             return null;
         }
-        var lease = new Lease(key, answer.lease(), transaction != null && !transaction.view().seesEachCommit());
+        var lease = new Lease(
+                key, answer.lease(), transaction != null && !transaction.view().seesEachCommit());
         if (transaction != null && !transaction.mayStore(engine.settle, lease.isForSnapshot())) {
             end(List.of(lease.handBack()));
             return null;

@@ -66,7 +66,9 @@ final class Backlog {
             return keys.containsKey(key);
         }
         var reached = swept;
-        var isSwept = reached.layout.equals(router.layout()) && reached.layout.owner(key.getBytes(UTF_8)) instanceof Node node && reached.nodes.contains(node);
+        var isSwept = reached.layout.equals(router.layout())
+                && reached.layout.owner(key.getBytes(UTF_8)) instanceof Node node
+                && reached.nodes.contains(node);
         return !isSwept || keys.containsKey(key);
     }
 
@@ -161,7 +163,9 @@ final class Backlog {
         var replies = router.callAll(purges.toList()).iterator();
         for (var kept : due) {
             var reply = replies.next();
-            if (!reply.isDown() && keys.remove(kept.getKey(), kept.getValue()) && reply.failure() instanceof Exception refusal) {
+            if (!reply.isDown()
+                    && keys.remove(kept.getKey(), kept.getValue())
+                    && reply.failure() instanceof Exception refusal) {
                 drop(String.valueOf(refusal.getMessage()));
             }
         }

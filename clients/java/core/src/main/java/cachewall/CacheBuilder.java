@@ -65,7 +65,16 @@ public final class CacheBuilder {
         if (level != null) {
             engine.levels.add(level);
         }
-        var shelf = new Shelf(engine, prefix, fresh, stale, isSliding, group, maxLoads, cachewall.outageLoads(group, maxLoads), level);
+        var shelf = new Shelf(
+                engine,
+                prefix,
+                fresh,
+                stale,
+                isSliding,
+                group,
+                maxLoads,
+                cachewall.outageLoads(group, maxLoads),
+                level);
         return new RowCache<>(shelf, codec, null, id -> id);
     }
 }

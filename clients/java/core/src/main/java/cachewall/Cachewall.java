@@ -23,7 +23,11 @@ import java.util.stream.Stream;
  * }
  */
 public final class Cachewall implements AutoCloseable {
-    /** @param down the primaries whose keys are read from the database for now */
+    /**
+     * How Redis is doing, as this process sees it.
+     *
+     * @param down the primaries whose keys are read from the database for now
+     */
     public record Status(int primaries, List<String> down, int keptPurges, long droppedPurges) {}
 
     final Engine engine;
@@ -53,7 +57,8 @@ public final class Cachewall implements AutoCloseable {
 
     /** Purges the rows of any cache that have one of the tags, as {@link RowCache#purge} does. */
     public void purgeTags(String... tags) {
-        engine.sweep(Stream.of(tags).<Sweep>map(tag -> new Sweep.Tag(tag, false)).toList());
+        engine.sweep(
+                Stream.of(tags).<Sweep>map(tag -> new Sweep.Tag(tag, false)).toList());
     }
 
     public void purgeTagsSoft(String... tags) {
@@ -64,7 +69,8 @@ public final class Cachewall implements AutoCloseable {
     public IdFilter idFilter(String name, long capacity, IdSource source) {
         Text.require(capacity > 0, "a filter's capacity must be at least 1");
         var filter = new IdFilter(engine.router, name);
-        var builder = new FilterBuilder(engine.router, filter, capacity, source, lock(name + ":builder").maxWait(Duration.ZERO));
+        var builder = new FilterBuilder(
+                engine.router, filter, capacity, source, lock(name + ":builder").maxWait(Duration.ZERO));
         engine.repeat("filter " + Text.quote(name), FilterBuilder.LOOK_EVERY, builder::look);
         return filter;
     }
@@ -87,7 +93,11 @@ public final class Cachewall implements AutoCloseable {
     public Status status() {
         engine.router.check();
         var primaries = engine.router.layout().primaries();
-        var down = primaries.stream().filter(Node::isDown).map(Node::toString).sorted().toList();
+        var down = primaries.stream()
+                .filter(Node::isDown)
+                .map(Node::toString)
+                .sorted()
+                .toList();
         return new Status(primaries.size(), down, engine.backlog.size(), engine.backlog.dropped());
     }
 
@@ -103,7 +113,8 @@ public final class Cachewall implements AutoCloseable {
     }
 
     Semaphore outageLoads(String group, int maxLoads) {
-        return outagePlaces.computeIfAbsent(group, _ -> new Semaphore(outageLoads > 0 ? outageLoads : Math.max(1, maxLoads / 5), true));
+        return outagePlaces.computeIfAbsent(
+                group, _ -> new Semaphore(outageLoads > 0 ? outageLoads : Math.max(1, maxLoads / 5), true));
     }
 
     public static final class Builder {

@@ -29,7 +29,8 @@ final class ClassCensus {
 
     /** The names of the classes that the other has fewer of. */
     List<String> without(ClassCensus other) {
-        var lost = counts.keySet().stream().filter(type -> counts.getOrDefault(type, 0) > other.counts.getOrDefault(type, 0));
+        var lost = counts.keySet().stream()
+                .filter(type -> counts.getOrDefault(type, 0) > other.counts.getOrDefault(type, 0));
         return lost.map(Class::getName).sorted().toList();
     }
 

@@ -10,6 +10,7 @@ import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CancellationException;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Predicate;
 
 /** What all the caches and locks on one Redis share in this process. */
@@ -26,6 +27,7 @@ final class Engine implements Tracker {
     final Refreshes refreshes;
     final Rounds waits = new Rounds();
     final Rounds queries = new Rounds();
+    final AtomicInteger pausing = new AtomicInteger();
     final List<Level> levels = new CopyOnWriteArrayList<>();
 
     private final Predicate<Throwable> isOutage;

@@ -36,9 +36,14 @@ final class FilterBuilder {
             if (info.isNil()) {
                 return new State(false, null, 0);
             }
-            Text.require(info.field("kind").text().equals("bloom"), "the filter's key holds something other than a Bloom filter");
+            Text.require(
+                    info.field("kind").text().equals("bloom"),
+                    "the filter's key holds something other than a Bloom filter");
             var mark = info.field("mark");
-            return new State(info.field("trusted").integer() == 1, mark.isNil() ? null : mark.text(), info.field("epoch").integer());
+            return new State(
+                    info.field("trusted").integer() == 1,
+                    mark.isNil() ? null : mark.text(),
+                    info.field("epoch").integer());
         }
     }
 
@@ -87,7 +92,10 @@ final class FilterBuilder {
     }
 
     private void work(State found, Lock held) throws Exception {
-        var state = found.isTrusted || found.mark != null ? found : State.of(router.call(Command.script(RESERVE_ANEW, filter.name()).add(capacity)));
+        var state = found.isTrusted || found.mark != null
+                ? found
+                : State.of(
+                        router.call(Command.script(RESERVE_ANEW, filter.name()).add(capacity)));
         var newest = state.isTrusted ? scan(state, held, _ -> {}) : addAll(state, held);
         if (!state.isTrusted) {
             trust(state, null);
@@ -125,8 +133,11 @@ final class FilterBuilder {
     }
 
     private void trust(State state, @Nullable String mark) {
-        var trust = state.mark == null ? Command.script(TRUST_IF_EPOCH, filter.name()) : Command.of("CACHE.TRUST", filter.name()).add("EPOCH");
-        router.call(trust.add(state.epoch, mark == null ? List.of() : List.of("MARK", mark))).check();
+        var trust = state.mark == null
+                ? Command.script(TRUST_IF_EPOCH, filter.name())
+                : Command.of("CACHE.TRUST", filter.name()).add("EPOCH");
+        router.call(trust.add(state.epoch, mark == null ? List.of() : List.of("MARK", mark)))
+                .check();
     }
 
     private State state() {

@@ -35,7 +35,14 @@ final class Hold {
 
     private volatile boolean isLost;
 
-    Hold(Router router, LockRequest request, String key, String token, long fence, Deadline end, Runnable afterRelease) {
+    Hold(
+            Router router,
+            LockRequest request,
+            String key,
+            String token,
+            long fence,
+            Deadline end,
+            Runnable afterRelease) {
         this.router = router;
         this.key = key;
         this.token = token;

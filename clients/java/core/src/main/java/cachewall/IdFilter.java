@@ -38,7 +38,10 @@ public final class IdFilter {
     }
 
     public void addAll(Collection<?> ids) {
-        for (var some : ids.stream().map(String::valueOf).gather(Gatherers.windowFixed(1000)).toList()) {
+        for (var some : ids.stream()
+                .map(String::valueOf)
+                .gather(Gatherers.windowFixed(1000))
+                .toList()) {
             var reply = router.call(Command.of("CW.BF.INSERT", name).add("NOCREATE", "ITEMS", some));
             // The builder of a missing filter will find the row.
             if (!reply.isRefused("ERR not found")) {

@@ -4,7 +4,6 @@ import static java.util.Objects.requireNonNull;
 
 import com.fasterxml.jackson.annotation.JsonAutoDetect.Visibility;
 import com.fasterxml.jackson.annotation.JsonTypeInfo;
-import com.fasterxml.jackson.annotation.JsonTypeInfo.Id;
 import java.lang.reflect.Type;
 import java.util.List;
 import java.util.Set;
@@ -66,7 +65,10 @@ public final class JsonCodec<V> implements Codec<V> {
         var decoded = decode(bytes);
         if (!value.equals(decoded)) {
             var lost = ClassCensus.of(value).without(ClassCensus.of(decoded));
-            Text.require(lost.isEmpty(), lost + " would come back as something else from " + reader.getValueType().toCanonical());
+            Text.require(
+                    lost.isEmpty(),
+                    lost + " would come back as something else from "
+                            + reader.getValueType().toCanonical());
         }
         return bytes;
     }
@@ -77,9 +79,10 @@ public final class JsonCodec<V> implements Codec<V> {
     }
 
     private static final class OnlyNamedSubtypes extends NopAnnotationIntrospector {
-        private static final JsonTypeInfo.Value BY_NAME = JsonTypeInfo.Value.from(Named.class.getAnnotation(JsonTypeInfo.class));
+        private static final JsonTypeInfo.Value BY_NAME =
+                JsonTypeInfo.Value.from(Named.class.getAnnotation(JsonTypeInfo.class));
 
-        @JsonTypeInfo(use = Id.SIMPLE_NAME, include = JsonTypeInfo.As.WRAPPER_OBJECT)
+        @JsonTypeInfo(use = JsonTypeInfo.Id.SIMPLE_NAME, include = JsonTypeInfo.As.WRAPPER_OBJECT)
         private interface Named {}
 
         private final JacksonAnnotationIntrospector annotations = new JacksonAnnotationIntrospector();
@@ -87,8 +90,13 @@ public final class JsonCodec<V> implements Codec<V> {
         @Override
         public JsonTypeInfo.@Nullable Value findPolymorphicTypeInfo(MapperConfig<?> config, Annotated element) {
             var info = annotations.findPolymorphicTypeInfo(config, element);
-            var isSealed = element instanceof AnnotatedClass && element.getRawType().isSealed() && !element.getRawType().isEnum() && !ClassCensus.isJdk(element.getRawType());
-            var isByName = info != null && Set.of(Id.NAME, Id.SIMPLE_NAME, Id.DEDUCTION).contains(info.getIdType());
+            var isSealed = element instanceof AnnotatedClass
+                    && element.getRawType().isSealed()
+                    && !element.getRawType().isEnum()
+                    && !ClassCensus.isJdk(element.getRawType());
+            var isByName = info != null
+                    && Set.of(JsonTypeInfo.Id.NAME, JsonTypeInfo.Id.SIMPLE_NAME, JsonTypeInfo.Id.DEDUCTION)
+                            .contains(info.getIdType());
             return isByName || isSealed ? BY_NAME : null;
         }
 
@@ -101,9 +109,13 @@ public final class JsonCodec<V> implements Codec<V> {
     /** Makes an object that has no constructor without arguments, so that its fields can be set. */
     private static final class WithoutConstructors extends SimpleValueInstantiators {
         @Override
-        public ValueInstantiator modifyValueInstantiator(DeserializationConfig config, BeanDescription.Supplier bean, ValueInstantiator usual) {
+        public ValueInstantiator modifyValueInstantiator(
+                DeserializationConfig config, BeanDescription.Supplier bean, ValueInstantiator usual) {
             var type = bean.getType();
-            if (usual.canCreateUsingDefault() || type.isRecordType() || type.isAbstract() || ClassCensus.isJdk(type.getRawClass())) {
+            if (usual.canCreateUsingDefault()
+                    || type.isRecordType()
+                    || type.isAbstract()
+                    || ClassCensus.isJdk(type.getRawClass())) {
                 return usual;
             }
             var maker = new ObjenesisStd(false).getInstantiatorOf(type.getRawClass());

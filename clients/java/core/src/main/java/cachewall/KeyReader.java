@@ -25,7 +25,9 @@ final class KeyReader<V> {
 
     Read<V> peek() {
         var element = asker.peek(List.of(key)).getFirst();
-        var found = element.isNil() ? asker.foregone(key) : element.content() instanceof byte[] fresh ? Answer.of(fresh) : Answer.parse(element);
+        var found = element.isNil()
+                ? asker.foregone(key)
+                : element.content() instanceof byte[] fresh ? Answer.of(fresh) : Answer.parse(element);
         try {
             if (found != null && found.status() == Answer.Status.VALUE) {
                 return Read.found(asker, key, codec, found.value() == null ? null : codec.decode(found.value()), null);
@@ -65,7 +67,9 @@ final class KeyReader<V> {
                 return Answer.of(fresh);
             }
         }
-        return level == null ? asker.ask(key, question) : level.askAndKeep(key, asker.engine, () -> asker.ask(key, question));
+        return level == null
+                ? asker.ask(key, question)
+                : level.askAndKeep(key, asker.engine, () -> asker.ask(key, question));
     }
 
     private Read<V> proceed() {
@@ -105,7 +109,9 @@ final class KeyReader<V> {
 
     private @Nullable Read<V> waitAlone() {
         Deadline.checkInterrupt();
-        answer = asker.deadline().hasPassed() ? Answer.BYPASS : asker.askAfterWaiting(key, asker.question(key), answer, () -> {});
+        answer = asker.deadline().hasPassed()
+                ? Answer.BYPASS
+                : asker.askAfterWaiting(key, asker.question(key), answer, () -> {});
         return null;
     }
 
@@ -119,7 +125,8 @@ final class KeyReader<V> {
 
     private @Nullable Read<V> queryTogether() {
         var places = asker.shelf.outageLoads();
-        if (lead(asker.engine.queries) instanceof Rounds.Round round && asker.deadline().acquire(places)) {
+        if (lead(asker.engine.queries) instanceof Rounds.Round round
+                && asker.deadline().acquire(places)) {
             round.start();
             return toLoad(null, places::release);
         }

@@ -7,7 +7,9 @@ import java.util.ArrayList;
 record Lease(String key, long number, boolean isForSnapshot) {
     Command fill(Shelf shelf, Encoded encoded) {
         var bytes = encoded.bytes();
-        var store = bytes == null ? Command.of("CACHE.ABSENT", key).add(number) : Command.of("CACHE.FILL", key).add(number, bytes);
+        var store = bytes == null
+                ? Command.of("CACHE.ABSENT", key).add(number)
+                : Command.of("CACHE.FILL", key).add(number, bytes);
         var tags = new ArrayList<>(encoded.row().tags());
         if (isForSnapshot) {
             tags.add(shelf.snapshotTag());

@@ -29,10 +29,15 @@ final class Level implements Tracker {
     private final Map<String, Kept> entries;
 
     Level(int size) {
-        entries = Caffeine.newBuilder().maximumSize(size).executor(Runnable::run).<String, Kept>build().asMap();
+        entries = Caffeine.newBuilder()
+                .maximumSize(size)
+                .executor(Runnable::run)
+                .<String, Kept>build()
+                .asMap();
     }
 
-    @Nullable Answer get(String key) {
+    @Nullable
+    Answer get(String key) {
         var kept = entries.get(key);
         return kept == null || kept.end.hasPassed() ? null : kept.answer;
     }
@@ -41,9 +46,14 @@ final class Level implements Tracker {
         var asked = System.nanoTime();
         var pending = new Kept(null, new Deadline(asked));
         entries.put(key, pending);
-        var isWatched = engine.router.layout().owner(key.getBytes(UTF_8)) instanceof Node node ? node.watch(key, engine) : null;
+        var isWatched =
+                engine.router.layout().owner(key.getBytes(UTF_8)) instanceof Node node ? node.watch(key, engine) : null;
         var answer = ask.get();
-        if (answer.status() == Answer.Status.VALUE && answer.lease() == 0 && answer.millis() != 0 && isWatched != null && isWatched.get()) {
+        if (answer.status() == Answer.Status.VALUE
+                && answer.lease() == 0
+                && answer.millis() != 0
+                && isWatched != null
+                && isWatched.get()) {
             // Half of what is left, so that the server sees reads near the end and can refresh early.
             var millis = answer.millis() < 0 ? LONGEST.toMillis() : Math.min(answer.millis() / 2, LONGEST.toMillis());
             entries.replace(key, pending, new Kept(answer, new Deadline(asked + MILLISECONDS.toNanos(millis))));

@@ -23,7 +23,8 @@ public final class Lock implements AutoCloseable {
 
     public long fence(String key) {
         var hold = holds.stream().filter(held -> held.key.equals(key)).findFirst();
-        return hold.orElseThrow(() -> new IllegalArgumentException(Text.quote(key) + " is not among these locks")).fence;
+        return hold.orElseThrow(() -> new IllegalArgumentException(Text.quote(key) + " is not among these locks"))
+                .fence;
     }
 
     /** What {@code LOCK.INFO} shows as the holder: {@code host:pid:random}. */

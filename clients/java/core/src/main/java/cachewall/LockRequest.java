@@ -22,7 +22,10 @@ public final class LockRequest {
         Text.require(!keys.isEmpty(), "a lock needs a key");
         this.locks = locks;
         // By their bytes, as in the other languages: callers that agree on an order cannot deadlock.
-        this.keys = keys.stream().distinct().sorted(Comparator.comparing(key -> key.getBytes(UTF_8), Arrays::compareUnsigned)).toList();
+        this.keys = keys.stream()
+                .distinct()
+                .sorted(Comparator.comparing(key -> key.getBytes(UTF_8), Arrays::compareUnsigned))
+                .toList();
     }
 
     /** Shares them with other readers. */

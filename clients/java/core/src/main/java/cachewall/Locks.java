@@ -20,7 +20,8 @@ import org.jspecify.annotations.Nullable;
 
 /** Gets locks granted. The callers of a key queue among themselves, and the first of them waits in the server's queue. */
 final class Locks {
-    static final ScheduledThreadPoolExecutor TIMER = new ScheduledThreadPoolExecutor(1, Thread.ofPlatform().name("cachewall-locks").daemon().factory());
+    static final ScheduledThreadPoolExecutor TIMER = new ScheduledThreadPoolExecutor(
+            1, Thread.ofPlatform().name("cachewall-locks").daemon().factory());
     private static final String PROCESS = host() + ":" + ProcessHandle.current().pid() + ":";
     /** While no link is free for waiting. */
     private static final Duration POLL = Duration.ofMillis(20);
@@ -31,7 +32,8 @@ final class Locks {
     private static final ThreadLocal<Map<Name, Hold>> HELD = ThreadLocal.withInitial(ConcurrentHashMap::new);
 
     private final Engine engine;
-    private final LoadingCache<String, Semaphore> lines = Caffeine.newBuilder().weakValues().executor(Runnable::run).build(_ -> new Semaphore(1, true));
+    private final LoadingCache<String, Semaphore> lines =
+            Caffeine.newBuilder().weakValues().executor(Runnable::run).build(_ -> new Semaphore(1, true));
 
     static {
         TIMER.setRemoveOnCancelPolicy(true);
@@ -80,8 +82,10 @@ final class Locks {
     }
 
     private Hold take(LockRequest request, String key, String token, Deadline deadline) {
-        if (engine.transactions.current() instanceof Transaction transaction && transaction.view().isFrozen()) {
-            throw new IllegalStateException("take the lock " + Text.quote(key) + " before the transaction: its snapshot may not show what the last holder wrote");
+        if (engine.transactions.current() instanceof Transaction transaction
+                && transaction.view().isFrozen()) {
+            throw new IllegalStateException("take the lock " + Text.quote(key)
+                    + " before the transaction: its snapshot may not show what the last holder wrote");
         }
         Deadline.checkInterrupt();
         var line = lines.get(key);
@@ -95,7 +99,9 @@ final class Locks {
         try {
             var fence = ask(request, key, token, deadline, isContended);
             // Its ttl began at some time in the wait. Asking again starts it anew.
-            if (fence.failure() == null && !fence.isNil() && end.left().compareTo(request.ttl.dividedBy(4).multipliedBy(3)) < 0) {
+            if (fence.failure() == null
+                    && !fence.isNil()
+                    && end.left().compareTo(request.ttl.dividedBy(4).multipliedBy(3)) < 0) {
                 end = Deadline.in(request.ttl);
                 fence = engine.router.call(question(request, key, token));
             }
@@ -109,7 +115,14 @@ final class Locks {
             }
             var held = HELD.get();
             var name = new Name(this, key);
-            var hold = new Hold(engine.router, request, key, token, fence.integer(), end, () -> held.computeIfPresent(name, (_, last) -> last.token.equals(token) ? null : last));
+            var hold = new Hold(
+                    engine.router,
+                    request,
+                    key,
+                    token,
+                    fence.integer(),
+                    end,
+                    () -> held.computeIfPresent(name, (_, last) -> last.token.equals(token) ? null : last));
             held.put(name, hold);
             return hold;
         } finally {
@@ -122,7 +135,12 @@ final class Locks {
     private Reply ask(LockRequest request, String key, String token, Deadline deadline, boolean isContended) {
         var router = engine.router;
         var reply = Reply.NIL;
-        for (var isFirst = true; isFirst || (reply.content() == null && !deadline.hasPassed() && !Thread.currentThread().isInterrupted()); isFirst = false) {
+        for (var isFirst = true;
+                isFirst
+                        || (reply.content() == null
+                                && !deadline.hasPassed()
+                                && !Thread.currentThread().isInterrupted());
+                isFirst = false) {
             var node = router.layout().owner(key.getBytes(UTF_8));
             if ((isContended || !isFirst) && node != null && node.lockWaits.tryAcquire()) {
                 try {

@@ -22,9 +22,16 @@ import java.util.stream.Stream;
 final class Outages {
     private static final int MAX_CAUSES = 32;
     private static final List<Class<?>> TYPES = List.of(
-            TimeoutException.class, SocketException.class, InterruptedIOException.class, UnknownHostException.class,
-            HttpTimeoutException.class, ClosedChannelException.class, SQLTimeoutException.class, SQLRecoverableException.class,
-            SQLTransientConnectionException.class, SQLNonTransientConnectionException.class);
+            TimeoutException.class,
+            SocketException.class,
+            InterruptedIOException.class,
+            UnknownHostException.class,
+            HttpTimeoutException.class,
+            ClosedChannelException.class,
+            SQLTimeoutException.class,
+            SQLRecoverableException.class,
+            SQLTransientConnectionException.class,
+            SQLNonTransientConnectionException.class);
     /** Connection failures, exhausted resources, a statement's time-out, and shutdowns. */
     private static final Pattern SQL_STATES = Pattern.compile("08...|53...|57014|57P0.");
 
@@ -32,7 +39,8 @@ final class Outages {
 
     static boolean isUsual(Throwable error) {
         return TYPES.stream().anyMatch(type -> type.isInstance(error))
-                || (error instanceof SQLException sql && SQL_STATES.matcher(String.valueOf(sql.getSQLState())).matches());
+                || (error instanceof SQLException sql
+                        && SQL_STATES.matcher(String.valueOf(sql.getSQLState())).matches());
     }
 
     static boolean isCancellation(Throwable error) {
@@ -40,6 +48,8 @@ final class Outages {
     }
 
     static boolean anyCause(Throwable error, Predicate<Throwable> test) {
-        return Stream.iterate(error, Objects::nonNull, Throwable::getCause).limit(MAX_CAUSES).anyMatch(test);
+        return Stream.iterate(error, Objects::nonNull, Throwable::getCause)
+                .limit(MAX_CAUSES)
+                .anyMatch(test);
     }
 }

@@ -122,7 +122,8 @@ final class PageReader<V, E extends Exception> {
                 asked.add(key);
             }
         }
-        var replies = asker.engine.router.callAll(asked.stream().map(this::question).toList());
+        var replies =
+                asker.engine.router.callAll(asked.stream().map(this::question).toList());
         // Refusals come last, so that all leases are known, and are handed back.
         for (var isRefusal : List.of(false, true)) {
             for (int place = 0; place < asked.size(); place++) {
@@ -141,7 +142,9 @@ final class PageReader<V, E extends Exception> {
             var value = bytes == null ? null : decode(bytes);
             if (bytes != null && value == null) {
                 asker.discard(key, bytes, lease);
-                sort(key, undecodable.merge(key, 1, Integer::sum) < Asker.MAX_UNDECODABLE ? Answer.AGAIN : Answer.BYPASS);
+                sort(
+                        key,
+                        undecodable.merge(key, 1, Integer::sum) < Asker.MAX_UNDECODABLE ? Answer.AGAIN : Answer.BYPASS);
                 return;
             }
             rows.put(key, value);
@@ -159,8 +162,11 @@ final class PageReader<V, E extends Exception> {
 
     /** Repeats one key until its answer changes. A queued one comes first, since asking keeps the batch's turn. */
     private void await() {
-        var queued = unanswered.entrySet().stream().filter(entry -> entry.getValue().status() == Answer.Status.QUEUED);
-        var key = queued.findFirst().orElse(unanswered.entrySet().iterator().next()).getKey();
+        var queued =
+                unanswered.entrySet().stream().filter(entry -> entry.getValue().status() == Answer.Status.QUEUED);
+        var key = queued.findFirst()
+                .orElse(unanswered.entrySet().iterator().next())
+                .getKey();
         var last = requireNonNull(unanswered.get(key));
         for (var answer = last; answer.millis() > 0 && answer.status() == last.status(); ) {
             Deadline.checkInterrupt();
@@ -184,7 +190,8 @@ final class PageReader<V, E extends Exception> {
         try {
             loaded = query(held.stream().map(Lease::key).toList());
         } catch (Throwable error) {
-            asker.end(held.stream().map(lease -> lease.fail(asker.engine, error)).toList());
+            asker.end(
+                    held.stream().map(lease -> lease.fail(asker.engine, error)).toList());
             throw error;
         }
         Unstorable unstorable = null;

@@ -33,18 +33,29 @@ public final class RateLimit {
         return new RateLimit(router, limit, period, burst, time);
     }
 
-    /** @throws RedisDown also if only the reply was lost, since a second try might be charged twice */
+    /**
+     * Takes the cost if it is there.
+     *
+     * @throws RedisDown also if only the reply was lost, since a second try might be charged twice
+     */
     public Decision take(String key, int cost) {
         var take = Command.of("RATE.TAKE", key).add(limit, period, "BURST", burst, "COST", cost);
         var reply = router.call(take.addIf(ban.isPositive(), "BAN", ban).neverRepeated());
-        return new Decision(reply.get(0).integer() == 1, reply.get(1).integer(), Duration.ofMillis(reply.get(2).integer()));
+        return new Decision(
+                reply.get(0).integer() == 1,
+                reply.get(1).integer(),
+                Duration.ofMillis(reply.get(2).integer()));
     }
 
     public Decision take(String key) {
         return take(key, 1);
     }
 
-    /** @throws RateExceeded unless the cost could be taken */
+    /**
+     * Takes the cost.
+     *
+     * @throws RateExceeded unless the cost could be taken
+     */
     public void require(String key, int cost) {
         var decision = take(key, cost);
         if (!decision.isAllowed) {

@@ -24,7 +24,14 @@ public final class Read<V> implements AutoCloseable {
     private final Consumer<Answer> share;
     private final AtomicBoolean isOpen;
 
-    private Read(Asker asker, String key, Codec<V> codec, boolean hasValue, @Nullable V value, @Nullable Lease lease, Consumer<Answer> share) {
+    private Read(
+            Asker asker,
+            String key,
+            Codec<V> codec,
+            boolean hasValue,
+            @Nullable V value,
+            @Nullable Lease lease,
+            Consumer<Answer> share) {
         this.asker = asker;
         this.key = key;
         this.codec = codec;

@@ -14,7 +14,8 @@ final class Refresher {
 
     private Refresher() {}
 
-    static <V, E extends Exception> void refresh(Shelf shelf, String key, Codec<V> codec, ScopedValue.CallableOp<Row<V>, E> query) throws E {
+    static <V, E extends Exception> void refresh(
+            Shelf shelf, String key, Codec<V> codec, ScopedValue.CallableOp<Row<V>, E> query) throws E {
         var asker = new Asker(shelf);
         asker.loading.refuse(key);
         if (asker.transaction != null) {
@@ -38,22 +39,26 @@ final class Refresher {
                 // An absent mark is never due.
                 asker.engine.router.call(Command.of("CACHE.PURGE", key)).check();
             } else {
-                deadline.orIn(answer.status() == Answer.Status.WAIT ? Duration.ofMillis(answer.millis()) : PAUSE).sleep();
+                deadline.orIn(answer.status() == Answer.Status.WAIT ? Duration.ofMillis(answer.millis()) : PAUSE)
+                        .sleep();
             }
         }
         throw new Unavailable(key, "no load of its own was stored in time");
     }
 
     /** False if the key changed meanwhile. */
-    private static <V, E extends Exception> boolean load(Asker asker, Lease lease, Codec<V> codec, ScopedValue.CallableOp<Row<V>, E> query) throws E {
+    private static <V, E extends Exception> boolean load(
+            Asker asker, Lease lease, Codec<V> codec, ScopedValue.CallableOp<Row<V>, E> query) throws E {
         Encoded encoded;
         try {
-            encoded = Encoded.of(lease.key(), asker.loading.and(Set.of(lease.key())).call(query), codec);
+            encoded = Encoded.of(
+                    lease.key(), asker.loading.and(Set.of(lease.key())).call(query), codec);
         } catch (Throwable error) {
             asker.end(List.of(lease.fail(asker.engine, error)));
             throw error;
         }
-        var isStored = asker.engine.router.call(lease.fill(asker.shelf, encoded)).integer() == 1;
+        var isStored =
+                asker.engine.router.call(lease.fill(asker.shelf, encoded)).integer() == 1;
         asker.engine.forget(lease.key());
         return isStored;
     }

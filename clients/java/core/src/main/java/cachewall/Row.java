@@ -11,7 +11,8 @@ import org.jspecify.annotations.Nullable;
  * @param tags what it was made from, for {@link Cachewall#purgeTags}
  * @param fresh in place of its cache's time; zero for no end
  */
-public record Row<V>(@Nullable V value, List<String> tags, @Nullable Duration fresh) {
+public record Row<V>(
+        @Nullable V value, List<String> tags, @Nullable Duration fresh) {
     private static final int MAX_TAGS = 1024;
 
     public Row {

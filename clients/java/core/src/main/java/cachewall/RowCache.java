@@ -85,13 +85,17 @@ public final class RowCache<K, V> {
         });
     }
 
-    public <E extends Exception> List<@Nullable V> getManyTagged(List<K> ids, Loader<List<K>, Map<K, Row<V>>, E> loader) throws E {
+    public <E extends Exception> List<@Nullable V> getManyTagged(List<K> ids, Loader<List<K>, Map<K, Row<V>>, E> loader)
+            throws E {
         // A reload in the background outlives the caller's list.
         var asked = List.copyOf(ids);
         return new PageReader<V, E>(new Asker(shelf), codec, missing -> {
                     var byKey = asked.stream().collect(Collectors.toMap(this::key, id -> id, (first, _) -> first));
                     var rows = new HashMap<String, Row<V>>();
-                    loader.load(missing.stream().map(key -> requireNonNull(byKey.get(key))).toList()).forEach((id, row) -> rows.put(key(id), row));
+                    loader.load(missing.stream()
+                                    .map(key -> requireNonNull(byKey.get(key)))
+                                    .toList())
+                            .forEach((id, row) -> rows.put(key(id), row));
                     return rows;
                 })
                 .read(asked.stream().map(this::key).toList());
@@ -140,7 +144,8 @@ public final class RowCache<K, V> {
             }
         }
         if (bytes != null) {
-            var set = shelf.describe(Command.of("CACHE.SET", key).add(bytes), row, row.tags()).add("SETTLE", shelf.engine().settle);
+            var set = shelf.describe(Command.of("CACHE.SET", key).add(bytes), row, row.tags())
+                    .add("SETTLE", shelf.engine().settle);
             change(key, Answer.of(bytes), () -> shelf.engine().backlog.put(key, set));
         }
     }
@@ -165,7 +170,10 @@ public final class RowCache<K, V> {
      * @param takesStrings also plain strings, which a cache without cachewall has left under these keys
      */
     public void clear(String idPrefix, boolean takesStrings) {
-        shelf.engine().sweep(List.of(new Sweep.Prefix(shelf.prefix() + idPrefix, takesStrings), new Sweep.Tag(shelf.snapshotTag(), false)));
+        shelf.engine()
+                .sweep(List.of(
+                        new Sweep.Prefix(shelf.prefix() + idPrefix, takesStrings),
+                        new Sweep.Tag(shelf.snapshotTag(), false)));
     }
 
     private String key(K id) {

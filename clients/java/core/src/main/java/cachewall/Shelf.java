@@ -7,7 +7,16 @@ import java.util.concurrent.Semaphore;
 import org.jspecify.annotations.Nullable;
 
 /** What a cache's views have in common, whatever their types: its settings, and its part of this process's state. */
-record Shelf(Engine engine, String prefix, Duration fresh, Duration stale, boolean isSliding, String group, int maxLoads, Semaphore outageLoads, @Nullable Level level) {
+record Shelf(
+        Engine engine,
+        String prefix,
+        Duration fresh,
+        Duration stale,
+        boolean isSliding,
+        String group,
+        int maxLoads,
+        Semaphore outageLoads,
+        @Nullable Level level) {
     private static final Duration LONGEST_ABSENCE = Duration.ofMinutes(1);
 
     /** {@code clear} finds only keys that exist, so it purges this tag to give a snapshot's fills a settle time. */
@@ -23,7 +32,9 @@ record Shelf(Engine engine, String prefix, Duration fresh, Duration stale, boole
         if (row.value() == null) {
             store.addIf(!isEndless && time.compareTo(LONGEST_ABSENCE) < 0, "TTL", millis);
         } else {
-            store.add(isEndless ? "FOREVER" : millis).addIf(stale.isPositive(), "STALE", stale).addIf(isSliding && !isEndless, "SLIDING");
+            store.add(isEndless ? "FOREVER" : millis)
+                    .addIf(stale.isPositive(), "STALE", stale)
+                    .addIf(isSliding && !isEndless, "SLIDING");
         }
         return store.addIf(!tags.isEmpty(), "TAGS", tags.size(), tags);
     }

@@ -4,6 +4,10 @@ package cachewall;
 sealed interface Sweep {
     record Tag(String text, boolean isSoft) implements Sweep {}
 
-    /** @param takesStrings also those that a cache without cachewall has left there */
+    /**
+     * The entries whose keys start so.
+     *
+     * @param takesStrings also those that a cache without cachewall has left there
+     */
     record Prefix(String text, boolean takesStrings) implements Sweep {}
 }

@@ -15,6 +15,7 @@ record Sweeper(Router router, Duration settle) {
     private static final int STEP = 500;
     /** A large tag blocks its link while the server purges it in steps. */
     private static final Block TAG_PURGE = new Block(Duration.ofMinutes(1));
+
     private static final Block SCAN = new Block(Duration.ZERO);
 
     void run(Node node, Collection<Sweep> sweeps) {
@@ -56,8 +57,11 @@ record Sweeper(Router router, Duration settle) {
         var pattern = prefix.replaceAll("[*?\\[\\]\\\\]", "\\\\$0") + "*";
         var cursor = "0";
         do {
-            var step = node.call(Command.keyless("SCAN").add(cursor, "MATCH", pattern, "COUNT", STEP, "TYPE", type), SCAN);
-            for (var reply : router.callAll(step.get(1).list().stream().map(key -> purge(key.bytes(), false)).toList())) {
+            var step =
+                    node.call(Command.keyless("SCAN").add(cursor, "MATCH", pattern, "COUNT", STEP, "TYPE", type), SCAN);
+            for (var reply : router.callAll(step.get(1).list().stream()
+                    .map(key -> purge(key.bytes(), false))
+                    .toList())) {
                 // The key may have been put to another use since the scan.
                 if (!reply.isRefused("WRONGTYPE")) {
                     reply.check();

@@ -57,7 +57,8 @@ public final class Transaction {
     /** A failure is only logged: the commit stands, and a purge that got no answer is sent later. */
     public void committed() {
         // Changes first: they void the leases of rows that were read before them.
-        runAll(Stream.concat(changes.values().stream().map(Change::apply), stores.stream()).toList());
+        runAll(Stream.concat(changes.values().stream().map(Change::apply), stores.stream())
+                .toList());
         changes.clear();
         stores.clear();
     }
@@ -97,10 +98,13 @@ public final class Transaction {
 
     /** A writer's settle time refuses an old snapshot's row only if the snapshot is younger than that time. */
     boolean mayStore(Duration settle, boolean hasSnapshot) {
-        return changes.isEmpty() && readKeys.size() < MAX_STORES && (!hasSnapshot || view.age().compareTo(settle) < 0);
+        return changes.isEmpty()
+                && readKeys.size() < MAX_STORES
+                && (!hasSnapshot || view.age().compareTo(settle) < 0);
     }
 
-    @Nullable Answer own(Backlog backlog, String key) {
+    @Nullable
+    Answer own(Backlog backlog, String key) {
         if (sweptPrefixes.stream().anyMatch(key::startsWith)) {
             return Answer.BYPASS;
         }

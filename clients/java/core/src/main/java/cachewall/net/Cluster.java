@@ -21,24 +21,41 @@ import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.function.Supplier;
+import java.util.stream.StreamSupport;
 
 /**
  * Finds a cluster's nodes. It asks them over its own links: Lettuce's refresh is off by default, and waits a minute for a
  * frozen node.
  */
 final class Cluster {
-    private final Supplier<RedisClusterClient> application;
+    private final List<RedisURI> seeds;
     private final RedisClient direct;
     private final Duration timeout;
     private final Map<String, Node> nodes = new ConcurrentHashMap<>();
     private volatile Layout layout = new Layout(Map.of());
 
-    Cluster(Supplier<RedisClusterClient> application, Duration timeout) {
-        this.application = application;
+    Cluster(RedisClusterClient application, Duration timeout) {
         this.timeout = timeout;
-        direct = RedisClient.create(application.get().getResources());
-        direct.setOptions(application.get().getOptions());
+        seeds = seedsOf(application);
+        direct = RedisClient.create(application.getResources());
+        direct.setOptions(application.getOptions());
+    }
+
+    /** No public method has them, and the URIs of its partitions may lack their password and TLS. */
+    private static List<RedisURI> seedsOf(RedisClusterClient client) {
+        try {
+            var getter = RedisClusterClient.class.getDeclaredMethod("getInitialUris");
+            getter.setAccessible(true);
+            return StreamSupport.stream(((Iterable<?>) getter.invoke(client)).spliterator(), false)
+                    .map(RedisURI.class::cast)
+                    .toList();
+        } catch (ReflectiveOperationException error) {
+            throw new IllegalStateException("this version of Lettuce is not supported", error);
+        }
+    }
+
+    private Node at(RedisURI uri) {
+        return at(uri.getHost() + ":" + uri.getPort());
     }
 
     Layout layout() {
@@ -51,9 +68,8 @@ final class Cluster {
     }
 
     private StatefulRedisConnection<byte[], byte[]> connect(String address) {
-        var withPasswordAndTls = application.get().getPartitions().getPartition(0).getUri();
         var colon = address.lastIndexOf(':');
-        var uri = RedisURI.builder(withPasswordAndTls)
+        var uri = RedisURI.builder(seeds.getFirst())
                 .withHost(address.substring(0, colon))
                 .withPort(Integer.parseInt(address.substring(colon + 1)));
         return direct.connect(ByteArrayCodec.INSTANCE, uri.build());
@@ -61,13 +77,8 @@ final class Cluster {
 
     /** Takes the layout from the first node that answers, starting with {@code preferred}. */
     Layout discover(Collection<Node> preferred) {
-        if (nodes.isEmpty()) {
-            try {
-                adopt(application.get().getPartitions());
-            } catch (RuntimeException failure) {
-                throw Node.cannotConnect("the cluster", failure);
-            }
-        }
+        // A seed's name may lead to new nodes when all the known ones are gone.
+        seeds.forEach(this::at);
         CachewallException failure = new RedisDown("no node of the cluster is known", null);
         var order = Comparator.comparing(Node::isDown).thenComparing(node -> !preferred.contains(node));
         for (var node : nodes.values().stream().sorted(order).toList()) {
@@ -77,7 +88,8 @@ final class Cluster {
             } else {
                 var host = node.toString().substring(0, node.toString().lastIndexOf(':'));
                 // A node that has met no other does not know its own address.
-                return adopt(ClusterPartitionParser.parse(reply.text().replaceFirst("^(\\w+) :(?!0@)", "$1 " + host + ":")));
+                return adopt(
+                        ClusterPartitionParser.parse(reply.text().replaceFirst("^(\\w+) :(?!0@)", "$1 " + host + ":")));
             }
         }
         throw failure;
@@ -88,16 +100,17 @@ final class Cluster {
         var known = new HashSet<Node>();
         for (var member : members) {
             if (member.getUri() != null && !member.is(NOADDR) && !member.is(HANDSHAKE)) {
-                var node = at(member.getUri().getHost() + ":" + member.getUri().getPort());
+                var node = at(member.getUri());
                 known.add(node);
-                if (member.getRole().isUpstream() && !(member.is(FAIL) && member.getSlots().isEmpty())) {
+                if (member.getRole().isUpstream()
+                        && !(member.is(FAIL) && member.getSlots().isEmpty())) {
                     slots.put(node, member.getSlots());
                 }
             }
         }
         if (!slots.equals(layout.slots)) {
             layout = new Layout(slots);
-            for (var node : nodes.values()) {
+            for (var node : List.copyOf(nodes.values())) {
                 if (!known.contains(node)) {
                     nodes.remove(node.toString());
                     node.close();

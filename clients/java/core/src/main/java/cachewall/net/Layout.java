@@ -49,6 +49,8 @@ public final class Layout {
     /** A key that the node serves. */
     String keyOf(Node node) {
         var keys = IntStream.range(0, SlotHash.SLOT_COUNT * 8).mapToObj(number -> "cachewall:probe:" + number);
-        return keys.filter(key -> owner(key.getBytes(UTF_8)) == node).findFirst().orElse("cachewall:probe");
+        return keys.filter(key -> owner(key.getBytes(UTF_8)) == node)
+                .findFirst()
+                .orElse("cachewall:probe");
     }
 }

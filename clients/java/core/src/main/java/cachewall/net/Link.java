@@ -83,7 +83,10 @@ final class Link {
         if (isTracking()) {
             return;
         }
-        if (await(send(Command.keyless("HELLO")), timeout, () -> {}).field("proto").integer() < 3) {
+        if (await(send(Command.keyless("HELLO")), timeout, () -> {})
+                        .field("proto")
+                        .integer()
+                < 3) {
             throw new IllegalStateException("the in-process level needs RESP3, and Lettuce is set to RESP2");
         }
         connection.addListener(message -> {
@@ -95,7 +98,8 @@ final class Link {
                 }
             }
         });
-        await(send(Command.keyless("CLIENT").add("TRACKING", "ON")), timeout, () -> {}).check();
+        await(send(Command.keyless("CLIENT").add("TRACKING", "ON")), timeout, () -> {})
+                .check();
         this.tracker = tracker;
     }
 

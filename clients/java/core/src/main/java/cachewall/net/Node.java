@@ -136,7 +136,9 @@ public final class Node {
     }
 
     private static @Nullable Link opened(@Nullable CompletableFuture<Link> link) {
-        return link != null && link.state() == CompletableFuture.State.SUCCESS && link.resultNow().isOpen()
+        return link != null
+                        && link.state() == CompletableFuture.State.SUCCESS
+                        && link.resultNow().isOpen()
                 ? link.resultNow()
                 : null;
     }
@@ -183,23 +185,25 @@ public final class Node {
 
     private Link awaitOpen(CompletableFuture<Link> opening) {
         // A process's first connection spends seconds on loading classes, which is not the server's silence.
-        if (!Patience.await(opening, timeout, ManagementFactory.getClassLoadingMXBean()::getTotalLoadedClassCount, () -> {})) {
+        if (!Patience.await(
+                opening, timeout, ManagementFactory.getClassLoadingMXBean()::getTotalLoadedClassCount, () -> {})) {
             opening.completeExceptionally(new RedisDown(name + " was silent for " + timeout.toMillis() + " ms", null));
         }
         if (opening.isCompletedExceptionally()) {
-            throw cannotConnect(name, opening.exceptionNow());
+            throw cannotConnect(opening.exceptionNow());
         }
         return opening.join();
     }
 
     /** A wrong password or certificate is no outage: to read from the database instead would hide it. */
-    static CachewallException cannotConnect(String name, Throwable failure) {
+    private CachewallException cannotConnect(Throwable failure) {
         for (var cause = failure; cause != null; cause = cause.getCause()) {
             var text = String.valueOf(cause.getMessage());
             if (cause instanceof RedisDown down) {
                 return down;
             }
-            if (cause instanceof RedisCommandExecutionException ? !Link.OUTAGE.matcher(text).lookingAt()
+            if (cause instanceof RedisCommandExecutionException
+                    ? !Link.OUTAGE.matcher(text).lookingAt()
                     : cause instanceof SSLHandshakeException && cause.getCause() != null) {
                 return new RedisRefused(text, failure);
             }
@@ -222,10 +226,12 @@ public final class Node {
         Attempt(List<Command> commands, @Nullable Block block) {
             this.block = block;
             try {
-                var link = this.link = block == null ? sharedLink() : spareLink();
+                link = block == null ? sharedLink() : spareLink();
                 sent = commands.size() == 1 ? List.of(link.send(commands.getFirst())) : link.send(commands);
             } catch (CachewallException failure) {
-                sent = commands.stream().map(_ -> CompletableFuture.completedFuture(new Reply(failure))).toList();
+                sent = commands.stream()
+                        .map(_ -> CompletableFuture.completedFuture(new Reply(failure)))
+                        .toList();
             }
         }
 
@@ -233,7 +239,10 @@ public final class Node {
             var replies = new ArrayList<Reply>(sent.size());
             var silence = block == null ? timeout : timeout.plus(block.time());
             for (var reply : sent) {
-                replies.add(link == null ? reply.join() : link.await(reply, silence, block == null ? () -> {} : block.cancel()));
+                replies.add(
+                        link == null
+                                ? reply.join()
+                                : link.await(reply, silence, block == null ? () -> {} : block.cancel()));
             }
             hasBroken = link != null && replies.getLast().isDown() && !link.isOpen() && !link.hasTimedOut();
             if (link != null && block != null) {

@@ -29,7 +29,8 @@ public record Reply(@Nullable Object content, boolean wasRepeated) {
     }
 
     public boolean isRefused(String code) {
-        return content instanceof CachewallException.RedisRefused refused && refused.reply().startsWith(code);
+        return content instanceof CachewallException.RedisRefused refused
+                && refused.reply().startsWith(code);
     }
 
     public void check() {

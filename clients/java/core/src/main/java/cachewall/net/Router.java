@@ -29,12 +29,12 @@ public final class Router {
     private volatile @Nullable Node knowsBetter;
 
     public Router(Supplier<? extends AbstractRedisClient> client, Duration timeout) {
-        if (client.get() instanceof RedisClusterClient) {
-            cluster = new Cluster(() -> (RedisClusterClient) client.get(), timeout);
+        if (client.get() instanceof RedisClusterClient clustered) {
+            cluster = new Cluster(clustered, timeout);
             layout = cluster::layout;
         } else {
-            var single = new Layout(
-                    new Node("the server", () -> ((RedisClient) client.get()).connect(ByteArrayCodec.INSTANCE), timeout));
+            var single = new Layout(new Node(
+                    "the server", () -> ((RedisClient) client.get()).connect(ByteArrayCodec.INSTANCE), timeout));
             cluster = null;
             layout = () -> single;
         }
@@ -52,7 +52,9 @@ public final class Router {
     public Layout discover() {
         var preferred = knowsBetter;
         knowsBetter = null;
-        return cluster == null ? layout() : cluster.discover(preferred == null ? layout().primaries() : Set.of(preferred));
+        return cluster == null
+                ? layout()
+                : cluster.discover(preferred == null ? layout().primaries() : Set.of(preferred));
     }
 
     public Reply call(Command command) {
@@ -77,7 +79,8 @@ public final class Router {
             }
         }
         var pending = new HashMap<List<Integer>, Supplier<List<Reply>>>();
-        places.forEach((node, own) -> pending.put(own, node.start(own.stream().map(commands::get).toList(), null)));
+        places.forEach((node, own) ->
+                pending.put(own, node.start(own.stream().map(commands::get).toList(), null)));
         pending.forEach((own, awaited) -> {
             var answers = awaited.get().iterator();
             own.forEach(place -> replies[place] = follow(commands.get(place), answers.next(), null));
@@ -98,7 +101,9 @@ public final class Router {
             LockSupport.parkNanos(REDIRECT_PAUSE.toNanos() * redirects);
             var node = cluster.at(redirect.group(2));
             if (redirect.group(1).equals("ASK")) {
-                reply = node.start(List.of(Command.keyless("ASKING"), command), block).get().getLast();
+                reply = node.start(List.of(Command.keyless("ASKING"), command), block)
+                        .get()
+                        .getLast();
             } else {
                 knowsBetter = node;
                 reply = node.call(command, block);

@@ -12,7 +12,8 @@ import org.springframework.util.ClassUtils;
 /** What Spring has bound to this thread: connections and ORM sessions, from libraries that may be missing. */
 final class BoundResources {
     private static final boolean HAS_JDBC = has("org.springframework.jdbc.datasource.ConnectionHolder");
-    private static final boolean HAS_HIBERNATE = has("org.springframework.orm.jpa.EntityManagerHolder") && has("org.hibernate.Session");
+    private static final boolean HAS_HIBERNATE =
+            has("org.springframework.orm.jpa.EntityManagerHolder") && has("org.hibernate.Session");
 
     private BoundResources() {}
 
@@ -30,8 +31,9 @@ final class BoundResources {
 
     /** A session that is open for a whole web request keeps its connection from its first query on. */
     static boolean holdConnection() {
-        return all().anyMatch(resource -> (HAS_JDBC && resource instanceof ConnectionHolder holder && holder.getConnectionHandle() != null)
-                || (HAS_HIBERNATE && resource instanceof EntityManagerHolder session && isConnected(session)));
+        return all().anyMatch(resource ->
+                (HAS_JDBC && resource instanceof ConnectionHolder holder && holder.getConnectionHandle() != null)
+                        || (HAS_HIBERNATE && resource instanceof EntityManagerHolder session && isConnected(session)));
     }
 
     private static boolean isConnected(EntityManagerHolder holder) {

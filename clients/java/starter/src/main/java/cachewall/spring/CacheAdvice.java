@@ -92,7 +92,10 @@ final class CacheAdvice implements MethodInterceptor {
                     if (adapter.isMultiValue()) {
                         return Flux.from(adapter.toPublisher(result)).doOnError(failure::set);
                     }
-                    return Mono.from(adapter.toPublisher(result)).doOnError(failure::set).onErrorResume(error -> Mono.justOrEmpty(staleValue(call, error)).switchIfEmpty(Mono.error(error)));
+                    return Mono.from(adapter.toPublisher(result))
+                            .doOnError(failure::set)
+                            .onErrorResume(error ->
+                                    Mono.justOrEmpty(staleValue(call, error)).switchIfEmpty(Mono.error(error)));
                 },
                 (failure, _) -> end(call, failure.get()));
     }
@@ -106,7 +109,8 @@ final class CacheAdvice implements MethodInterceptor {
     }
 
     private CachedCall.Signature describe(Method method, Class<?> target) {
-        var type = ResolvableType.forMethodReturnType(BridgeMethodResolver.getMostSpecificMethod(method, target), target);
+        var type =
+                ResolvableType.forMethodReturnType(BridgeMethodResolver.getMostSpecificMethod(method, target), target);
         var adapter = Async.adapter(method);
         var isAsync = adapter != null || Async.isFuture(method);
         if (adapter != null && adapter.isMultiValue()) {
@@ -120,11 +124,25 @@ final class CacheAdvice implements MethodInterceptor {
     }
 
     /** The method as Spring's interceptor sees it. */
-    private record Body(MethodInvocation invocation, CachedCall call, @Nullable ReactiveAdapter adapter) implements MethodInvocation {
+    private record Body(
+            MethodInvocation invocation,
+            CachedCall call,
+            @Nullable ReactiveAdapter adapter) implements MethodInvocation {
         @Override
         public @Nullable Object proceed() throws Throwable {
+            // An error handler that swallows the cache's errors must not undo the cap and the breaker.
+            if (call.refusal() instanceof RuntimeException refusal) {
+                if (!call.signature.isAsync()) {
+                    throw refusal;
+                }
+                return adapter == null
+                        ? CompletableFuture.failedFuture(refusal)
+                        : adapter.fromPublisher(Mono.error(refusal));
+            }
             // A publisher that is retried runs it again, and a used invocation would skip the transaction's advice.
-            var fresh = adapter != null && invocation instanceof ProxyMethodInvocation proxied ? proxied.invocableClone() : invocation;
+            var fresh = adapter != null && invocation instanceof ProxyMethodInvocation proxied
+                    ? proxied.invocableClone()
+                    : invocation;
             var result = call.runMethod(fresh::proceed);
             var inside = Context.of(Loading.class, call.loading());
             return switch (result) {

@@ -37,17 +37,21 @@ final class CacheManagerAdvice implements MethodInterceptor {
             return cache;
         }
         var migrating = new MigratingCache(cache);
-        return springs instanceof TransactionAwareCacheDecorator ? new TransactionAwareCacheDecorator(migrating) : migrating;
+        return springs instanceof TransactionAwareCacheDecorator
+                ? new TransactionAwareCacheDecorator(migrating)
+                : migrating;
     }
 
     private CachewallCache replace(Cache cache) {
         var target = cache instanceof TransactionAwareCacheDecorator decorator ? decorator.getTargetCache() : cache;
         // A manager may use another Redis than the application's main one, and only its writer knows which.
-        if (target instanceof RedisCache redis && new DirectFieldAccessor(redis.getNativeCache()) instanceof DirectFieldAccessor writer
+        if (target instanceof RedisCache redis
+                && new DirectFieldAccessor(redis.getNativeCache()) instanceof DirectFieldAccessor writer
                 && writer.isReadableProperty("connectionFactory")
                 && writer.getPropertyValue("connectionFactory") instanceof RedisConnectionFactory factory) {
             return new CachewallCache(new CacheState(redis, connections.get().to(factory), properties.get()), null);
         }
-        throw new IllegalStateException("cachewall cannot tell which Redis the cache '" + cache.getName() + "' uses: give its manager Spring's own RedisCacheWriter");
+        throw new IllegalStateException("cachewall cannot tell which Redis the cache '" + cache.getName()
+                + "' uses: give its manager Spring's own RedisCacheWriter");
     }
 }

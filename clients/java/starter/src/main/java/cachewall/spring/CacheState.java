@@ -33,10 +33,13 @@ final class CacheState {
         var configuration = spring.getCacheConfiguration();
         prefix = configuration.usePrefix() ? configuration.getKeyPrefixFor(name) : "";
         var serializer = configuration.getValueSerializationPair();
-        var format = properties.of(name, Settings::format).orElseGet(() -> Values.isJavaSerialization(serializer) ? Format.JSON : Format.SERIALIZER);
+        var format = properties
+                .of(name, Settings::format)
+                .orElseGet(() -> Values.isJavaSerialization(serializer) ? Format.JSON : Format.SERIALIZER);
         values = new Values(format == Format.JSON ? null : serializer);
         hasOwnFresh = properties.own(name, Settings::fresh).isPresent();
-        var builder = properties.configure(name, cachewall.cache(prefix).fresh(Duration.ZERO).sliding(configuration.isTimeToIdleEnabled()));
+        var builder = properties.configure(
+                name, cachewall.cache(prefix).fresh(Duration.ZERO).sliding(configuration.isTimeToIdleEnabled()));
         if (!hasOwnFresh && fixedTimeToLive() instanceof Duration time) {
             builder.fresh(time);
         }

@@ -46,16 +46,20 @@ final class CachedCall {
         return CURRENT.orElse(Optional.empty()).orElse(null);
     }
 
-    @Nullable Object runSpring(ScopedValue.CallableOp<@Nullable Object, Throwable> interceptor) throws Throwable {
+    @Nullable
+    Object runSpring(ScopedValue.CallableOp<@Nullable Object, Throwable> interceptor) throws Throwable {
         return ScopedValue.where(CURRENT, Optional.of(this)).call(interceptor);
     }
 
-    @Nullable Object runMethod(ScopedValue.CallableOp<@Nullable Object, Throwable> method) throws Throwable {
-        // An error handler that swallows the cache's errors must not undo the cap and the breaker.
-        if (refusal != null) {
-            throw refusal;
-        }
-        return ScopedValue.where(CURRENT, Optional.empty()).call(() -> loading.call(method));
+    @Nullable
+    Object runMethod(ScopedValue.CallableOp<@Nullable Object, Throwable> method) throws Throwable {
+        return ScopedValue.where(CURRENT, Optional.empty())
+                .<@Nullable Object, Throwable>call(() -> loading.<@Nullable Object, Throwable>call(method));
+    }
+
+    @Nullable
+    Unavailable refusal() {
+        return refusal;
     }
 
     Loading loading() {
@@ -70,7 +74,8 @@ final class CachedCall {
     }
 
     /** The cache's read if it is to be served, or null if the method is to run. */
-    @Nullable Read<Object> look(String cache, String key, RowCache<String, Object> rows) {
+    @Nullable
+    Read<Object> look(String cache, String key, RowCache<String, Object> rows) {
         Read<Object> read;
         try {
             read = signature.isAsync || !lookups.isEmpty() ? loading.call(() -> rows.begin(key)) : rows.begin(key);
@@ -103,7 +108,13 @@ final class CachedCall {
 
     /** The value that was to be refreshed, which serves while the database fails. */
     synchronized @Nullable Object staleValue() {
-        return signature.hasPuts ? null : lookups.stream().map(lookup -> lookup.read.value()).filter(Objects::nonNull).findFirst().orElse(null);
+        return signature.hasPuts
+                ? null
+                : lookups.stream()
+                        .map(lookup -> lookup.read.value())
+                        .filter(Objects::nonNull)
+                        .findFirst()
+                        .orElse(null);
     }
 
     /** Writes wait for the end: there one that fails skips no other, and none blocks an event loop. */

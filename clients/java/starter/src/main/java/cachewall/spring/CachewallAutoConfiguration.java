@@ -43,7 +43,8 @@ public final class CachewallAutoConfiguration {
     @Bean
     @Role(BeanDefinition.ROLE_INFRASTRUCTURE)
     static Advisor cachewallRateLimitAdvisor(ConfigurableBeanFactory beans) {
-        return GuardAdvice.forRateLimits(SingletonSupplier.of(() -> beans.getBean(Cachewall.class)), new Expressions(beans));
+        return GuardAdvice.forRateLimits(
+                SingletonSupplier.of(() -> beans.getBean(Cachewall.class)), new Expressions(beans));
     }
 
     @Bean
@@ -58,6 +59,7 @@ public final class CachewallAutoConfiguration {
 
     @Bean
     RowCaches rowCaches(Cachewall cachewall, CachewallProperties properties, ObjectProvider<CacheManager> managers) {
+        properties.check(cachewall);
         return new RowCaches(cachewall, properties, managers);
     }
 
@@ -68,7 +70,9 @@ public final class CachewallAutoConfiguration {
         org.springframework.boot.actuate.health.HealthIndicator cachewallHealthIndicator(Cachewall cachewall) {
             return () -> {
                 var report = HealthReport.of(cachewall);
-                return org.springframework.boot.actuate.health.Health.status(report.status()).withDetails(report.details()).build();
+                return org.springframework.boot.actuate.health.Health.status(report.status())
+                        .withDetails(report.details())
+                        .build();
             };
         }
     }
@@ -80,7 +84,9 @@ public final class CachewallAutoConfiguration {
         HealthIndicator cachewallHealthIndicator(Cachewall cachewall) {
             return () -> {
                 var report = HealthReport.of(cachewall);
-                return Health.status(report.status()).withDetails(report.details()).build();
+                return Health.status(report.status())
+                        .withDetails(report.details())
+                        .build();
             };
         }
     }

@@ -50,7 +50,8 @@ final class CachewallCache extends RedisCache {
         var found = served(state.rows().as(state.values.undeclared(type)).peek(convertKey(key)));
         var value = found == null ? null : found.get();
         if (value != null && type != null && !ClassUtils.isAssignableValue(type, value)) {
-            throw new IllegalStateException("the cached value is a " + value.getClass().getName() + ", not a " + type.getName());
+            throw new IllegalStateException(
+                    "the cached value is a " + value.getClass().getName() + ", not a " + type.getName());
         }
         return cast(value);
     }
@@ -69,7 +70,7 @@ final class CachewallCache extends RedisCache {
         if (get(key) instanceof ValueWrapper found) {
             return cast(found.get());
         }
-        var value = run(key, loader, loader::call);
+        var value = run(key, loader, loader);
         put(key, value);
         return value;
     }
@@ -94,7 +95,7 @@ final class CachewallCache extends RedisCache {
         }
     }
 
-    private static <T> @Nullable T run(Object key, Callable<?> loader, Callable<@Nullable T> running) {
+    private static <T> T run(Object key, Callable<?> loader, Callable<T> running) {
         try {
             return running.call();
         } catch (Exception error) {
@@ -112,14 +113,16 @@ final class CachewallCache extends RedisCache {
     public <T> CompletableFuture<T> retrieve(Object key, Supplier<CompletableFuture<T>> loader) {
         if (boundCall == null) {
             var loading = Loading.current();
-            return CompletableFuture.supplyAsync(() -> loading.call(() -> load(key, () -> loader.get().get())), Async.VIRTUAL);
+            return CompletableFuture.supplyAsync(
+                    () -> loading.call(() -> load(key, () -> loader.get().get())), Async.VIRTUAL);
         }
-        return retrieve(key).thenCompose(found -> found != null
-                ? CompletableFuture.completedFuture(cast(found.get()))
-                : loader.get().thenApply(value -> {
-                    put(key, value);
-                    return value;
-                }));
+        return retrieve(key)
+                .thenCompose(found -> found != null
+                        ? CompletableFuture.completedFuture(cast(found.get()))
+                        : loader.get().thenApply(value -> {
+                            put(key, value);
+                            return value;
+                        }));
     }
 
     @Override

@@ -1,11 +1,13 @@
 package cachewall.spring;
 
 import cachewall.CacheBuilder;
+import cachewall.Cachewall;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.function.Function;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.springframework.boot.context.properties.ConfigurationProperties;
 import org.springframework.boot.context.properties.bind.DefaultValue;
@@ -56,7 +58,13 @@ public record CachewallProperties(
      * @param localEntries How many values to keep in this process too. None by default.
      * @param format How values are stored. By default JSON in place of Java's serialization, and else the serializer that is set.
      */
-    public record Settings(@Nullable Duration fresh, @Nullable Duration stale, @Nullable String group, @Nullable Integer maxLoads, @Nullable Integer localEntries, @Nullable Format format) {}
+    public record Settings(
+            @Nullable Duration fresh,
+            @Nullable Duration stale,
+            @Nullable String group,
+            @Nullable Integer maxLoads,
+            @Nullable Integer localEntries,
+            @Nullable Format format) {}
 
     /** The cache's own setting alone. */
     <T> Optional<T> own(String cache, Function<Settings, @Nullable T> setting) {
@@ -65,6 +73,12 @@ public record CachewallProperties(
 
     <T> Optional<T> of(String cache, Function<Settings, @Nullable T> setting) {
         return own(cache, setting).or(() -> Optional.ofNullable(setting.apply(defaults)));
+    }
+
+    /** A cache is made at its first use, which is late to learn of a bad setting. */
+    void check(Cachewall cachewall) {
+        Stream.concat(Stream.of(""), caches.keySet().stream())
+                .forEach(cache -> configure(cache, cachewall.cache(cache)));
     }
 
     CacheBuilder configure(String cache, CacheBuilder builder) {

@@ -24,8 +24,12 @@ import org.springframework.transaction.TransactionTimedOutException;
 /** A {@link Cachewall} for each Redis that the application's cache managers use. */
 final class Connections implements SmartLifecycle, DisposableBean {
     private static final List<Class<? extends Throwable>> SPRING_OUTAGES = List.of(
-            DataAccessResourceFailureException.class, TransientDataAccessResourceException.class, RecoverableDataAccessException.class,
-            QueryTimeoutException.class, CannotCreateTransactionException.class, TransactionTimedOutException.class);
+            DataAccessResourceFailureException.class,
+            TransientDataAccessResourceException.class,
+            RecoverableDataAccessException.class,
+            QueryTimeoutException.class,
+            CannotCreateTransactionException.class,
+            TransactionTimedOutException.class);
 
     private final CachewallProperties properties;
     private final Duration timeout;
@@ -34,8 +38,11 @@ final class Connections implements SmartLifecycle, DisposableBean {
 
     Connections(CachewallProperties properties, Environment environment) {
         this.properties = properties;
-        var springs = Binder.get(environment).bind("spring.data.redis.timeout", Duration.class).orElse(Duration.ZERO);
-        timeout = Objects.requireNonNullElse(properties.timeout(), springs.isPositive() ? springs : Duration.ofSeconds(1));
+        var springs = Binder.get(environment)
+                .bind("spring.data.redis.timeout", Duration.class)
+                .orElse(Duration.ZERO);
+        timeout = Objects.requireNonNullElse(
+                properties.timeout(), springs.isPositive() ? springs : Duration.ofSeconds(1));
     }
 
     Cachewall to(RedisConnectionFactory factory) {
@@ -44,9 +51,11 @@ final class Connections implements SmartLifecycle, DisposableBean {
 
     private Cachewall open(RedisConnectionFactory factory) {
         if (!(factory instanceof LettuceConnectionFactory lettuce)) {
-            throw new IllegalStateException("cachewall needs a LettuceConnectionFactory, not a " + factory.getClass().getName());
+            throw new IllegalStateException("cachewall needs a LettuceConnectionFactory, not a "
+                    + factory.getClass().getName());
         }
-        var outages = Stream.concat(SPRING_OUTAGES.stream(), properties.outageExceptions().stream()).toList();
+        var outages = Stream.concat(SPRING_OUTAGES.stream(), properties.outageExceptions().stream())
+                .toList();
         // The factory makes a new client each time that it is started.
         var builder = Cachewall.builder(lettuce::getRequiredNativeClient)
                 .timeout(timeout)

@@ -38,7 +38,8 @@ final class Expressions {
 
     /** As in a property, or a placeholder for one. */
     Duration time(String text) {
-        return times.computeIfAbsent(text, _ -> DurationStyle.detectAndParse(requireNonNull(beans.resolveEmbeddedValue(text))));
+        return times.computeIfAbsent(
+                text, _ -> DurationStyle.detectAndParse(requireNonNull(beans.resolveEmbeddedValue(text))));
     }
 
     String[] keys(Method method, MethodInvocation invocation, String... expressions) {
@@ -47,9 +48,16 @@ final class Expressions {
         context.setBeanResolver(new BeanFactoryResolver(beans));
         return Stream.of(expressions)
                 .flatMap(text -> {
-                    var value = parsed.computeIfAbsent(text, new SpelExpressionParser()::parseExpression).getValue(context);
-                    var keys = value instanceof Collection<?> many ? many.toArray() : value != null && value.getClass().isArray() ? ObjectUtils.toObjectArray(value) : new @Nullable Object[] {value};
-                    return Stream.of(keys).map(key -> requireNonNull(key, () -> "the key " + text + " is null").toString());
+                    var value = parsed.computeIfAbsent(text, new SpelExpressionParser()::parseExpression)
+                            .getValue(context);
+                    var keys = value instanceof Collection<?> many
+                            ? many.toArray()
+                            : value != null && value.getClass().isArray()
+                                    ? ObjectUtils.toObjectArray(value)
+                                    : new @Nullable Object[] {value};
+                    return Stream.of(keys)
+                            .map(key -> requireNonNull(key, () -> "the key " + text + " is null")
+                                    .toString());
                 })
                 .toArray(String[]::new);
     }
@@ -72,7 +80,8 @@ final class Expressions {
         public @Nullable Object lookupVariable(String name) {
             var value = super.lookupVariable(name);
             if (!known.contains(name)) {
-                throw new IllegalArgumentException("the method has no parameter #" + name + ", or was compiled without -parameters");
+                throw new IllegalArgumentException(
+                        "the method has no parameter #" + name + ", or was compiled without -parameters");
             }
             return value;
         }

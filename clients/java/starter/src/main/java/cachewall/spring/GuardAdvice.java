@@ -52,8 +52,14 @@ final class GuardAdvice<A extends Annotation> implements MethodInterceptor {
                 return Optional::empty;
             }
             Assert.state(!locked.read() || locked.permits() == 0, "@Locked takes read or permits, not both");
-            var request = cachewall.get().lock(keys).maxWait(text.time(locked.maxWait())).ttl(text.time(locked.ttl()));
-            var inMode = locked.read() ? request.read() : locked.permits() != 0 ? request.permits(locked.permits()) : request;
+            var request = cachewall
+                    .get()
+                    .lock(keys)
+                    .maxWait(text.time(locked.maxWait()))
+                    .ttl(text.time(locked.ttl()));
+            var inMode = locked.read()
+                    ? request.read()
+                    : locked.permits() != 0 ? request.permits(locked.permits()) : request;
             return () -> Optional.of(inMode.acquire());
         });
     }
@@ -62,7 +68,9 @@ final class GuardAdvice<A extends Annotation> implements MethodInterceptor {
         return advisor(RateLimited.class, CachewallAutoConfiguration.CACHE_ORDER - 2, (limited, method, invocation) -> {
             var keys = text.keys(method, invocation, limited.key());
             Assert.state(keys.length == 1, "@RateLimited takes one key");
-            var limit = cachewall.get().rateLimit(limited.limit(), text.time(limited.period()))
+            var limit = cachewall
+                    .get()
+                    .rateLimit(limited.limit(), text.time(limited.period()))
                     .burst(limited.burst() == 0 ? limited.limit() : limited.burst())
                     .ban(text.time(limited.ban()));
             return () -> {
@@ -73,7 +81,8 @@ final class GuardAdvice<A extends Annotation> implements MethodInterceptor {
     }
 
     private static <A extends Annotation> Advisor advisor(Class<A> type, int order, Guard<A> guard) {
-        var advisor = new DefaultPointcutAdvisor(new AnnotationMatchingPointcut(null, type, true), new GuardAdvice<>(type, guard));
+        var advisor = new DefaultPointcutAdvisor(
+                new AnnotationMatchingPointcut(null, type, true), new GuardAdvice<>(type, guard));
         advisor.setOrder(order);
         return advisor;
     }
@@ -110,7 +119,8 @@ final class GuardAdvice<A extends Annotation> implements MethodInterceptor {
         return Async.endWith(result, _ -> leave(entering));
     }
 
-    private static Object guardPublisher(ReactiveAdapter adapter, Supplier<Optional<Lock>> enter, ProxyMethodInvocation invocation) {
+    private static Object guardPublisher(
+            ReactiveAdapter adapter, Supplier<Optional<Lock>> enter, ProxyMethodInvocation invocation) {
         var body = Flux.defer(() -> {
             try {
                 return adapter.toPublisher(invocation.invocableClone().proceed());
@@ -121,7 +131,9 @@ final class GuardAdvice<A extends Annotation> implements MethodInterceptor {
         return Async.using(
                 adapter,
                 _ -> CompletableFuture.supplyAsync(enter, Async.VIRTUAL),
-                entering -> adapter.isMultiValue() ? Mono.fromFuture(entering, true).thenMany(body) : Mono.fromFuture(entering, true).thenMany(body).singleOrEmpty(),
+                entering -> adapter.isMultiValue()
+                        ? Mono.fromFuture(entering, true).thenMany(body)
+                        : Mono.fromFuture(entering, true).thenMany(body).singleOrEmpty(),
                 (entering, _) -> leave(entering));
     }
 

@@ -13,7 +13,15 @@ record HealthReport(String status, Map<String, Object> details) {
         try {
             var status = cachewall.status();
             var isWell = status.primaries() > 0 && status.down().isEmpty() && status.keptPurges() == 0;
-            return new HealthReport(isWell ? "UP" : "DEGRADED", Map.of("down", status.down(), "keptPurges", status.keptPurges(), "droppedPurges", status.droppedPurges()));
+            return new HealthReport(
+                    isWell ? "UP" : "DEGRADED",
+                    Map.of(
+                            "down",
+                            status.down(),
+                            "keptPurges",
+                            status.keptPurges(),
+                            "droppedPurges",
+                            status.droppedPurges()));
         } catch (CachewallException error) {
             return new HealthReport("DOWN", Map.of("error", String.valueOf(error.getMessage())));
         }

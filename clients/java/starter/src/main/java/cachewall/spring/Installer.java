@@ -33,7 +33,8 @@ final class Installer implements BeanPostProcessor, PriorityOrdered {
 
     @Override
     public Object postProcessAfterInitialization(Object bean, String name) {
-        if (bean instanceof BeanFactoryCacheOperationSourceAdvisor advisor && advisor.getAdvice() instanceof CacheInterceptor spring) {
+        if (bean instanceof BeanFactoryCacheOperationSourceAdvisor advisor
+                && advisor.getAdvice() instanceof CacheInterceptor spring) {
             advisor.setAdvice(new CacheAdvice(spring, cachewall));
             // Outside the transaction: a hit takes no connection, and a lease is older than the snapshot.
             advisor.setOrder(Math.min(advisor.getOrder(), CachewallAutoConfiguration.CACHE_ORDER));

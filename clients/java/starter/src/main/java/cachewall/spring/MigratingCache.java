@@ -20,7 +20,8 @@ final class MigratingCache extends RedisCache {
     }
 
     private static boolean isAboutEntry(Throwable error) {
-        return String.valueOf(NestedExceptionUtils.getMostSpecificCause(error).getMessage()).startsWith("WRONGTYPE");
+        return String.valueOf(NestedExceptionUtils.getMostSpecificCause(error).getMessage())
+                .startsWith("WRONGTYPE");
     }
 
     private static <T extends @Nullable Object> T either(Supplier<T> string, Supplier<T> entry) {
@@ -51,7 +52,9 @@ final class MigratingCache extends RedisCache {
 
     @Override
     public CompletableFuture<ValueWrapper> retrieve(Object key) {
-        return super.retrieve(key).exceptionallyCompose(error -> isAboutEntry(error) ? entries.retrieve(key) : CompletableFuture.failedFuture(error));
+        return super.retrieve(key)
+                .exceptionallyCompose(
+                        error -> isAboutEntry(error) ? entries.retrieve(key) : CompletableFuture.failedFuture(error));
     }
 
     @Override

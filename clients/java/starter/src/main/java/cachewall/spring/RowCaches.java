@@ -35,14 +35,17 @@ public final class RowCaches {
     @SuppressWarnings("unchecked")
     private <K, V> RowCache<K, V> get(String name, ResolvableType type) {
         var cache = managers.getIfUnique() instanceof CacheManager manager ? manager.getCache(name) : null;
-        if ((cache instanceof TransactionAwareCacheDecorator decorator ? decorator.getTargetCache() : cache) instanceof MigratingCache migrating) {
+        if ((cache instanceof TransactionAwareCacheDecorator decorator ? decorator.getTargetCache() : cache)
+                instanceof MigratingCache migrating) {
             cache = migrating.entries;
         }
         if (cache instanceof CachewallCache ours) {
             return (RowCache<K, V>) ours.state.rows(Values.typeOf(type));
         }
         var values = new Values(null).declaredAs(Values.typeOf(type));
-        var rows = unmanaged.computeIfAbsent(name, _ -> properties.configure(name, cachewall.cache(name + "::")).build(values));
+        var rows = unmanaged.computeIfAbsent(
+                name,
+                _ -> properties.configure(name, cachewall.cache(name + "::")).build(values));
         return (RowCache<K, V>) rows.as(values);
     }
 }

@@ -36,7 +36,8 @@ final class SpringTransactions implements Transactions, TransactionExecutionList
     }
 
     private static @Nullable Transaction join(Instant began) {
-        if (!TransactionSynchronizationManager.isActualTransactionActive() || !TransactionSynchronizationManager.isSynchronizationActive()) {
+        if (!TransactionSynchronizationManager.isActualTransactionActive()
+                || !TransactionSynchronizationManager.isSynchronizationActive()) {
             return null;
         }
         for (var synchronization : TransactionSynchronizationManager.getSynchronizations()) {
@@ -50,7 +51,8 @@ final class SpringTransactions implements Transactions, TransactionExecutionList
     }
 
     private static final class Follower implements TransactionSynchronization, Transaction.View {
-        final Transaction transaction = new Transaction(TransactionSynchronizationManager.isCurrentTransactionReadOnly(), this);
+        final Transaction transaction =
+                new Transaction(TransactionSynchronizationManager.isCurrentTransactionReadOnly(), this);
         private final Instant began;
         private @Nullable Integer isolation;
         boolean hasCommitted;
@@ -77,7 +79,9 @@ final class SpringTransactions implements Transactions, TransactionExecutionList
 
         private int isolation() {
             if (isolation == null) {
-                isolation = Objects.requireNonNullElseGet(TransactionSynchronizationManager.getCurrentTransactionIsolationLevel(), BoundResources::jdbcIsolation);
+                isolation = Objects.requireNonNullElseGet(
+                        TransactionSynchronizationManager.getCurrentTransactionIsolationLevel(),
+                        BoundResources::jdbcIsolation);
             }
             return isolation;
         }

@@ -34,15 +34,21 @@ import tools.jackson.databind.json.JsonMapper;
 
 /** How one cache's values become bytes. */
 final class Values {
-    private static final JsonMapper MAPPER = JsonCodec.FIELDS.rebuild()
+    private static final JsonMapper MAPPER = JsonCodec.FIELDS
+            .rebuild()
             .addMixIn(Slice.class, ByName.class)
             .addMixIn(Pageable.class, ByName.class)
-            .registerSubtypes(PageImpl.class, SliceImpl.class, PageRequest.class, Pageable.unpaged().getClass())
+            .registerSubtypes(
+                    PageImpl.class,
+                    SliceImpl.class,
+                    PageRequest.class,
+                    Pageable.unpaged().getClass())
             .build();
     /** Around the label that starts a value which was put with no declared type. No JSON has this byte. */
     private static final char LABEL_EDGE = 0;
 
-    private static final byte[] SPRINGS_NULL = requireNonNull(RedisSerializer.java().serialize(NullValue.INSTANCE));
+    private static final byte[] SPRINGS_NULL =
+            requireNonNull(RedisSerializer.java().serialize(NullValue.INSTANCE));
 
     @JsonTypeInfo(use = JsonTypeInfo.Id.SIMPLE_NAME)
     private interface ByName {}
@@ -81,11 +87,17 @@ final class Values {
         if (!type.hasGenerics() || !seen.add(type.getType())) {
             return types.constructType(type.toClass());
         }
-        return types.constructParametricType(type.toClass(), Stream.of(type.getGenerics()).map(generic -> typeOf(generic, seen)).toArray(JavaType[]::new));
+        return types.constructParametricType(
+                type.toClass(),
+                Stream.of(type.getGenerics())
+                        .map(generic -> typeOf(generic, seen))
+                        .toArray(JavaType[]::new));
     }
 
     Codec<Object> declaredAs(JavaType type) {
-        return serializer != null ? serializer : declared.computeIfAbsent(type, _ -> new Declared(JsonCodec.of(MAPPER, type)));
+        return serializer != null
+                ? serializer
+                : declared.computeIfAbsent(type, _ -> new Declared(JsonCodec.of(MAPPER, type)));
     }
 
     /** For calls of {@code Cache} itself, which name no type, or at most a raw one. */
@@ -107,14 +119,20 @@ final class Values {
             case null -> types.constructType(Object.class);
             case Set<?> items -> types.constructCollectionType(Set.class, guessItemType(items));
             case Collection<?> items -> types.constructCollectionType(List.class, guessItemType(items));
-            case Map<?, ?> map -> types.constructMapType(Map.class, guessItemType(map.keySet()), guessItemType(map.values()));
+            case Map<?, ?> map ->
+                types.constructMapType(Map.class, guessItemType(map.keySet()), guessItemType(map.values()));
             case Enum<?> constant -> types.constructType(constant.getDeclaringClass());
             default -> types.constructType(value.getClass());
         };
     }
 
     private static JavaType guessItemType(Collection<?> items) {
-        var found = items.stream().filter(Objects::nonNull).map(Values::guessType).distinct().limit(2).toList();
+        var found = items.stream()
+                .filter(Objects::nonNull)
+                .map(Values::guessType)
+                .distinct()
+                .limit(2)
+                .toList();
         return found.size() == 1 ? found.getFirst() : guessType(null);
     }
 
@@ -129,14 +147,18 @@ final class Values {
             try {
                 return json.encode(value);
             } catch (RuntimeException cause) {
-                throw new IllegalArgumentException(cause.getMessage() + ". Declare a more exact type, or set cachewall.caches.NAME.format=serializer.", cause);
+                throw new IllegalArgumentException(
+                        cause.getMessage()
+                                + ". Declare a more exact type, or set cachewall.caches.NAME.format=serializer.",
+                        cause);
             }
         }
 
         @Override
         public Object decode(byte[] bytes) {
             var label = label(bytes);
-            return json.decode(label == null ? bytes : Arrays.copyOfRange(bytes, label.getBytes(UTF_8).length + 2, bytes.length));
+            return json.decode(
+                    label == null ? bytes : Arrays.copyOfRange(bytes, label.getBytes(UTF_8).length + 2, bytes.length));
         }
     }
 
@@ -159,11 +181,16 @@ final class Values {
             var label = label(bytes);
             var known = label == null ? null : labelled.get(label);
             var fitting = declared.keySet().stream()
-                    .filter(type -> label == null ? wanted == null || type.isTypeOrSubTypeOf(wanted) : type.toCanonical().equals(label))
+                    .filter(type -> label == null
+                            ? wanted == null || type.isTypeOrSubTypeOf(wanted)
+                            : type.toCanonical().equals(label))
                     .toList();
             if (known == null && fitting.size() == 1) {
                 known = declaredAs(fitting.getFirst());
-            } else if (known == null && wanted != null && wanted != Object.class && wanted.getTypeParameters().length == 0) {
+            } else if (known == null
+                    && wanted != null
+                    && wanted != Object.class
+                    && wanted.getTypeParameters().length == 0) {
                 known = new Declared(JsonCodec.of(MAPPER, wanted));
             }
             return requireNonNull(known, "the value's type is not known").decode(bytes);

@@ -51,15 +51,19 @@ public final class Adapter {
     void main() {
         System.setOut(System.err);
         ((Logger) LoggerFactory.getLogger(Logger.ROOT_LOGGER_NAME)).setLevel(Level.WARN);
-        new BufferedReader(new InputStreamReader(System.in, UTF_8)).lines().map(JSON::readTree).forEach(message -> {
-            if (!message.has("answer")) {
-                var thread = Thread.ofVirtual().unstarted(() -> run(message));
-                calls.put(message.get("id").asLong(), thread);
-                thread.start();
-            } else if (questions.remove(message.get("answer").asLong()) instanceof CompletableFuture<JsonNode> question) {
-                question.complete(message);
-            }
-        });
+        new BufferedReader(new InputStreamReader(System.in, UTF_8))
+                .lines()
+                .map(JSON::readTree)
+                .forEach(message -> {
+                    if (!message.has("answer")) {
+                        var thread = Thread.ofVirtual().unstarted(() -> run(message));
+                        calls.put(message.get("id").asLong(), thread);
+                        thread.start();
+                    } else if (questions.remove(message.get("answer").asLong())
+                            instanceof CompletableFuture<JsonNode> question) {
+                        question.complete(message);
+                    }
+                });
         Runtime.getRuntime().halt(0);
     }
 
@@ -89,7 +93,8 @@ public final class Adapter {
             }
             case "open" -> instances.put(on, new Instance(this, call.get("redis"), call.path("options")));
             case "close" -> instances.get(on).close();
-            case "cancel" -> Optional.ofNullable(calls.get(call.get("call").asLong())).ifPresent(Thread::interrupt);
+            case "cancel" ->
+                Optional.ofNullable(calls.get(call.get("call").asLong())).ifPresent(Thread::interrupt);
             default -> {
                 return instances.get(on).perform(call);
             }
@@ -108,7 +113,8 @@ public final class Adapter {
             case ModuleMissing _ -> "no_module";
             case RedisDown _, RedisRefused _ -> "redis";
             case CancellationException _, InterruptedException _ -> "cancelled";
-            case BeanCreationException _, BeanInstantiationException _ when error.getCause() instanceof Exception cause -> kindOf(cause);
+            case BeanCreationException _, BeanInstantiationException _
+            when error.getCause() instanceof Exception cause -> kindOf(cause);
             default -> "other";
         };
     }
@@ -127,7 +133,9 @@ public final class Adapter {
                 throw new IllegalStateException(impossible);
             }
             if (answer.has("throw")) {
-                throw new Thrown(answer.path("message").asString(), answer.get("throw").asString().equals("outage"));
+                throw new Thrown(
+                        answer.path("message").asString(),
+                        answer.get("throw").asString().equals("outage"));
             }
             if (!answer.has("call")) {
                 return answer;

@@ -64,8 +64,21 @@ final class Instance {
     Instance(Adapter adapter, JsonNode redis, JsonNode options) {
         this.adapter = adapter;
         var properties = new HashMap<String, Object>();
-        Map.of("wait_ms", "max-wait", "settle_ms", "settle", "timeout_ms", "timeout", "outage_loads", "outage-loads", "max_refreshes", "max-refreshes", "max_kept_purges", "max-kept-purges")
-                .forEach((option, property) -> with(options, option, value -> properties.put("cachewall." + property, value.asString())));
+        Map.of(
+                        "wait_ms",
+                        "max-wait",
+                        "settle_ms",
+                        "settle",
+                        "timeout_ms",
+                        "timeout",
+                        "outage_loads",
+                        "outage-loads",
+                        "max_refreshes",
+                        "max-refreshes",
+                        "max_kept_purges",
+                        "max-kept-purges")
+                .forEach((option, property) ->
+                        with(options, option, value -> properties.put("cachewall." + property, value.asString())));
         context.getEnvironment().getPropertySources().addFirst(new MapPropertySource("suite", properties));
         context.registerBean(LettuceConnectionFactory.class, () -> connectionFactory(redis));
         context.registerBean(NoDatabase.class, NoDatabase::new);
@@ -83,15 +96,24 @@ final class Instance {
 
     private static LettuceConnectionFactory connectionFactory(JsonNode redis) {
         var node = new RedisNode(redis.get("host").asString(), redis.get("port").asInt());
-        RedisConfiguration.WithPassword server = redis.has("cluster") ? new RedisClusterConfiguration().clusterNode(node)
-                : redis.has("sentinel") ? new RedisSentinelConfiguration().master(redis.get("sentinel").asString()).sentinel(node)
-                : new RedisStandaloneConfiguration(node.getHost(), node.getPort());
+        RedisConfiguration.WithPassword server = redis.has("cluster")
+                ? new RedisClusterConfiguration().clusterNode(node)
+                : redis.has("sentinel")
+                        ? new RedisSentinelConfiguration()
+                                .master(redis.get("sentinel").asString())
+                                .sentinel(node)
+                        : new RedisStandaloneConfiguration(node.getHost(), node.getPort());
         with(redis, "username", value -> server.setUsername(value.asString()));
         with(redis, "password", value -> server.setPassword(value.asString()));
-        var client = LettuceClientConfiguration.builder().clientResources(RESOURCES).shutdownQuietPeriod(Duration.ZERO);
+        var client =
+                LettuceClientConfiguration.builder().clientResources(RESOURCES).shutdownQuietPeriod(Duration.ZERO);
         with(redis, "tls_ca", value -> {
             var options = redis.has("cluster") ? ClusterClientOptions.builder() : ClientOptions.builder();
-            client.clientOptions(options.sslOptions(SslOptions.builder().trustManager(new File(value.asString())).build()).build()).useSsl();
+            client.clientOptions(options.sslOptions(SslOptions.builder()
+                                    .trustManager(new File(value.asString()))
+                                    .build())
+                            .build())
+                    .useSsl();
         });
         return new LettuceConnectionFactory((RedisConfiguration) server, client.build());
     }
@@ -105,23 +127,38 @@ final class Instance {
         var isSoft = call.path("soft").asBoolean();
         switch (call.get("op").asString()) {
             case "get" -> {
-                var cache = call.has("item") ? rows.filteredBy(filter, _ -> call.get("item").asString()) : rows;
+                var cache = call.has("item")
+                        ? rows.filteredBy(filter, _ -> call.get("item").asString())
+                        : rows;
                 return cache.getTagged(key, _ -> load(call, List.of(key)).get(key));
             }
             case "get_many" -> {
                 return rows.getManyTagged(List.of(texts(call.get("keys"))), keys -> load(call, keys));
             }
-            case "refresh" -> rows.refreshTagged(key, _ -> load(call, List.of(key)).get(key));
+            case "refresh" ->
+                rows.refreshTagged(key, _ -> load(call, List.of(key)).get(key));
             case "put" -> rows.putRow(key, row(call));
             case "purge" -> (isSoft ? (Consumer<String>) rows::purgeSoft : (Consumer<String>) rows::purge).accept(key);
-            case "purge_tags" -> (isSoft ? (Consumer<String[]>) cachewall::purgeTagsSoft : (Consumer<String[]>) cachewall::purgeTags).accept(texts(call.get("tags")));
+            case "purge_tags" ->
+                (isSoft ? (Consumer<String[]>) cachewall::purgeTagsSoft : (Consumer<String[]>) cachewall::purgeTags)
+                        .accept(texts(call.get("tags")));
             case "clear" -> rows.clear(call.get("prefix").asString(), false);
-            case "filter" -> filter = cachewall.idFilter(call.get("name").asString(), call.get("capacity").asLong(), ids(call));
+            case "filter" ->
+                filter = cachewall.idFilter(
+                        call.get("name").asString(), call.get("capacity").asLong(), ids(call));
             case "filter_add" -> filter.add(call.get("item").asString());
             case "lock" -> lock(call);
             case "rate" -> {
-                var decision = cachewall.rateLimit(call.get("limit").asInt(), millis(call.get("period_ms"))).take(key);
-                return Map.of("allowed", decision.isAllowed(), "remaining", decision.remaining(), "retry_after_ms", decision.retryAfter().toMillis());
+                var decision = cachewall
+                        .rateLimit(call.get("limit").asInt(), millis(call.get("period_ms")))
+                        .take(key);
+                return Map.of(
+                        "allowed",
+                        decision.isAllowed(),
+                        "remaining",
+                        decision.remaining(),
+                        "retry_after_ms",
+                        decision.retryAfter().toMillis());
             }
             case "dropped_purges" -> {
                 return cachewall.status().droppedPurges();
@@ -142,7 +179,8 @@ final class Instance {
             @Override
             public Page idsAfter(String mark) throws InterruptedException {
                 var page = adapter.ask(call, "ids", Collections.singletonMap("after", mark));
-                return new Page(List.of(texts(page.path("ids"))), page.path("mark").asString(""));
+                return new Page(
+                        List.of(texts(page.path("ids"))), page.path("mark").asString(""));
             }
 
             @Override
