@@ -1,0 +1,3 @@
+package cachewall.shop;
+
+public record Shop(long id, String name, int price, String description) {}
