@@ -14,7 +14,7 @@ ARCHIVE := cachewall-$(VERSION)-$(shell uname -s | tr A-Z a-z)-$(shell uname -m)
 # Put before a command that needs a server and the module.
 WITH_SERVER = CACHEWALL_SERVER="$$(scripts/setup)" CACHEWALL_MODULE="$$(cd "$(RELEASE)" && pwd)/$(LIBRARY)"
 
-.PHONY: build run test lint demo examples bench docs soak fuzz install dist help
+.PHONY: build run test lint demo clients conformance bench docs soak fuzz install dist help
 
 build: ## Build the module, first installing what is missing
 	@scripts/setup >/dev/null
@@ -32,11 +32,14 @@ lint: ## Check formatting and lints
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cd fuzz && cargo fmt --check && cargo clippy --locked --all-targets -- -D warnings
 
-demo: build ## Show a shop's database with and without protection (needs Python 3.11)
+demo: build ## Show a shop's database with and without protection (needs Python 3.15)
 	@$(WITH_SERVER) demo/run
 
-examples: build ## Lint and test the client examples (needs Python 3.11 and Node 20)
-	$(WITH_SERVER) examples/check $(ARGS)
+clients: build ## Lint, test and install each client package (needs Java 25, Maven 3.10, Python 3.15 and Node 26)
+	for check in clients/*/check; do $(WITH_SERVER) $$check || exit; done
+
+conformance: build ## Run the one suite that all client packages pass (ARGS="--adapter rust" for one)
+	$(WITH_SERVER) clients/conformance/run $(ARGS)
 
 bench: build ## Measure speed beside the Lua recipes and peer modules (ARGS=--help)
 	$(WITH_SERVER) cargo run --release --locked -p cachewall-bench -- $(ARGS)
@@ -61,11 +64,11 @@ install: $(RELEASE)/$(LIBRARY) ## Install under PREFIX (/usr/local), inside DEST
 	install -m 755 "$(RELEASE)/$(LIBRARY)" "$(DESTDIR)$(PREFIX)/lib/cachewall"
 	install -m 644 module.conf "$(DESTDIR)$(PREFIX)/share/cachewall"
 
-dist: build ## Pack the module, its config and the manual into dist/
+dist: build ## Pack the module, its config, the client packages and the manual into dist/
 	rm -rf "dist/$(ARCHIVE)" && mkdir -p "dist/$(ARCHIVE)"
 	cp "$(RELEASE)/$(LIBRARY)" "dist/$(ARCHIVE)"
-	tar -c --exclude=node_modules --exclude='.*_cache' --exclude=__pycache__ \
-		module.conf README.md CHANGELOG.md docs examples demo | tar -x -C "dist/$(ARCHIVE)"
+	tar -c --exclude=node_modules --exclude=target --exclude=dist --exclude='.*_cache' --exclude=.venv --exclude=__pycache__ \
+		module.conf README.md CHANGELOG.md docs clients demo | tar -x -C "dist/$(ARCHIVE)"
 	cd dist && tar -czf "$(ARCHIVE).tar.gz" "$(ARCHIVE)" && rm -r "$(ARCHIVE)"
 	cd dist && sha256sum "$(ARCHIVE).tar.gz" >"$(ARCHIVE).tar.gz.sha256"
 
