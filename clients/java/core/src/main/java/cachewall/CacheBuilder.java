@@ -75,6 +75,6 @@ public final class CacheBuilder {
                 maxLoads,
                 cachewall.outageLoads(group, maxLoads),
                 level);
-        return new RowCache<>(shelf, codec, null, id -> id);
+        return new RowCache<>(() -> shelf, codec, null, id -> id);
     }
 }

@@ -8,6 +8,10 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.Set;
+import java.util.SortedMap;
+import java.util.SortedSet;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -15,13 +19,46 @@ import org.jspecify.annotations.Nullable;
  * a {@code Map<String, Object>} into an {@code Integer}; a census before and after shows that.
  */
 final class ClassCensus {
+    /** As deep as Jackson goes. */
+    private static final int MAX_DEPTH = 500;
+
+    private static final Set<String> SERIALIZATION_HOOKS = Set.of("writeReplace", "writeObject", "writeExternal");
+
     private final Map<Class<?>, Integer> counts = new HashMap<>();
+    private final boolean takesOnlyPlain;
+    private int depth;
+
+    private ClassCensus(boolean takesOnlyPlain) {
+        this.takesOnlyPlain = takesOnlyPlain;
+    }
 
     static ClassCensus of(Object value) {
-        var census = new ClassCensus();
+        var census = new ClassCensus(false);
         census.count(value);
         return census;
     }
+
+    static boolean isPlain(Object value) {
+        try {
+            new ClassCensus(true).count(value);
+            return true;
+        } catch (IllegalArgumentException _) {
+            return false;
+        }
+    }
+
+    private static final ClassValue<Boolean> IS_PLAIN = new ClassValue<>() {
+        @Override
+        protected Boolean computeValue(Class<?> type) {
+            return type.isArray()
+                    || isJdk(type)
+                    || (!Collection.class.isAssignableFrom(type)
+                            && !Map.class.isAssignableFrom(type)
+                            && Stream.of(type.getDeclaredMethods())
+                                    .noneMatch(method -> SERIALIZATION_HOOKS.contains(method.getName()))
+                            && get(type.getSuperclass()));
+        }
+    };
 
     static boolean isJdk(Class<?> type) {
         return type.getPackageName().startsWith("java.");
@@ -35,10 +72,19 @@ final class ClassCensus {
     }
 
     private void count(@Nullable Object value) {
+        if (value == null) {
+            return;
+        }
+        Text.require(!takesOnlyPlain || IS_PLAIN.get(value.getClass()), "it is not plain");
+        Text.require(++depth <= MAX_DEPTH, "it has a cycle, or is nested too deeply");
         switch (value) {
-            case null -> {}
+            case SortedSet<?> items -> count(Arrays.asList(items.comparator(), items.toArray()));
+            case SortedMap<?, ?> map ->
+                count(Arrays.asList(
+                        map.comparator(), map.keySet().toArray(), map.values().toArray()));
             case Collection<?> items -> items.forEach(this::count);
-            case Map<?, ?> map -> count(List.of(map.keySet(), map.values()));
+            case Map<?, ?> map ->
+                count(List.of(map.keySet().toArray(), map.values().toArray()));
             case Object[] items -> count(Arrays.asList(items));
             case Optional<?> optional -> count(optional.orElse(null));
             // JDBC puts its own subclasses into fields of this type.
@@ -50,6 +96,7 @@ final class ClassCensus {
                 }
             }
         }
+        depth--;
     }
 
     private void countFields(Object value, Class<?> type) {

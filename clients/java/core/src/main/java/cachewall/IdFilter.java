@@ -50,8 +50,9 @@ public final class IdFilter {
         }
     }
 
-    boolean rulesOut(String id) {
-        var reply = router.call(Command.script(RULES_OUT, name).add(id));
+    /** True only if the id was never added. False also while the filter is being built, or Redis is down. */
+    public boolean rulesOut(Object id) {
+        var reply = router.call(Command.script(RULES_OUT, name).add(id.toString()));
         return !reply.isDown() && reply.integer() == 1;
     }
 }

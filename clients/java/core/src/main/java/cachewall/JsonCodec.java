@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import com.fasterxml.jackson.annotation.JsonAutoDetect.Visibility;
 import com.fasterxml.jackson.annotation.JsonTypeInfo;
 import java.lang.reflect.Type;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Set;
 import org.jspecify.annotations.Nullable;
@@ -39,7 +40,9 @@ public final class JsonCodec<V> implements Codec<V> {
     public static final JsonMapper FIELDS = JsonMapper.builder()
             .annotationIntrospector(new OnlyNamedSubtypes())
             .changeDefaultVisibility(all -> all.with(Visibility.NONE).withFieldVisibility(Visibility.ANY))
-            .addModule(new SimpleModule().setValueInstantiators(new WithoutConstructors()))
+            .addModule(new SimpleModule()
+                    .addAbstractTypeMapping(Set.class, LinkedHashSet.class)
+                    .setValueInstantiators(new WithoutConstructors()))
             .enable(MapperFeature.ALLOW_FINAL_FIELDS_AS_MUTATORS)
             .enable(DateTimeFeature.WRITE_DATES_WITH_ZONE_ID)
             .disable(DateTimeFeature.ADJUST_DATES_TO_CONTEXT_TIME_ZONE)
@@ -59,16 +62,23 @@ public final class JsonCodec<V> implements Codec<V> {
         return new JsonCodec<>(mapper, mapper.constructType(type));
     }
 
+    /**
+     * Whether the value is only fields and the JDK's types, with no cycle. It does not look into other collections, or
+     * objects that serialize themselves: those of an ORM would run queries.
+     */
+    public static boolean isPlain(Object value) {
+        return ClassCensus.isPlain(value);
+    }
+
+    /** It does not trust {@code equals}, which for an entity compares only ids. */
     @Override
     public byte[] encode(V value) {
+        var before = ClassCensus.of(value);
         var bytes = writer.writeValueAsBytes(value);
-        var decoded = decode(bytes);
-        if (!value.equals(decoded)) {
-            var lost = ClassCensus.of(value).without(ClassCensus.of(decoded));
-            Text.require(
-                    lost.isEmpty(),
-                    lost + " would come back as something else from "
-                            + reader.getValueType().toCanonical());
+        var lost = before.without(ClassCensus.of(decode(bytes)));
+        if (!lost.isEmpty()) {
+            throw new IllegalArgumentException(lost + " would come back as something else from "
+                    + reader.getValueType().toCanonical());
         }
         return bytes;
     }

@@ -4,16 +4,17 @@ import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionStage;
 import java.util.concurrent.atomic.AtomicBoolean;
+import org.jspecify.annotations.Nullable;
 
 /** Held locks, which are renewed until {@link #close}. */
 public final class Lock implements AutoCloseable {
     private final List<Hold> holds;
-    private final Transactions transactions;
+    private final Locks locks;
     private final AtomicBoolean isClosed = new AtomicBoolean();
 
-    Lock(List<Hold> holds, Transactions transactions) {
+    Lock(List<Hold> holds, Locks locks) {
         this.holds = holds;
-        this.transactions = transactions;
+        this.locks = locks;
     }
 
     /** A number that rises with each grant, for the database to refuse an earlier holder by. Of several keys, the first's in sorted order. */
@@ -41,6 +42,11 @@ public final class Lock implements AutoCloseable {
         return CompletableFuture.anyOf(holds.stream().map(hold -> hold.loss).toArray(CompletableFuture[]::new));
     }
 
+    /** Runs the work with this thread counting as a holder, though another took them. */
+    public <T extends @Nullable Object, X extends Throwable> T asHolder(ScopedValue.CallableOp<T, X> work) throws X {
+        return locks.asHolder(holds, work);
+    }
+
     /**
      * Releases them; inside a transaction, after its end.
      *
@@ -51,7 +57,7 @@ public final class Lock implements AutoCloseable {
         if (isClosed.getAndSet(true)) {
             return;
         }
-        if (transactions.current() instanceof Transaction transaction) {
+        if (locks.engine.transactions.current() instanceof Transaction transaction) {
             transaction.releaseAtEnd(this);
         } else {
             release();

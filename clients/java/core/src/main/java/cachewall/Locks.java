@@ -12,6 +12,7 @@ import java.net.InetAddress;
 import java.net.UnknownHostException;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ScheduledThreadPoolExecutor;
@@ -31,7 +32,7 @@ final class Locks {
     /** What each thread holds. Another thread may release it. */
     private static final ThreadLocal<Map<Name, Hold>> HELD = ThreadLocal.withInitial(ConcurrentHashMap::new);
 
-    private final Engine engine;
+    final Engine engine;
     private final LoadingCache<String, Semaphore> lines =
             Caffeine.newBuilder().weakValues().executor(Runnable::run).build(_ -> new Semaphore(1, true));
 
@@ -56,11 +57,25 @@ final class Locks {
         HELD.get().values().forEach(Hold::check);
     }
 
+    <T extends @Nullable Object, X extends Throwable> T asHolder(List<Hold> holds, ScopedValue.CallableOp<T, X> work)
+            throws X {
+        var held = HELD.get();
+        var lent = holds.stream()
+                .filter(hold -> !held.containsKey(new Name(this, hold.key)))
+                .toList();
+        lent.forEach(hold -> held.put(new Name(this, hold.key), hold));
+        try {
+            return work.call();
+        } finally {
+            lent.forEach(hold -> held.remove(new Name(this, hold.key), hold));
+        }
+    }
+
     Lock acquire(LockRequest request) {
         var deadline = Deadline.in(request.maxWait);
         var token = PROCESS + Text.random();
         var holds = new ArrayList<Hold>();
-        var lock = new Lock(holds, engine.transactions);
+        var lock = new Lock(holds, this);
         try {
             for (var key : request.keys) {
                 holds.add(reenter(request, key) instanceof Hold hold ? hold : take(request, key, token, deadline));

@@ -7,6 +7,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.function.Function;
+import java.util.function.Supplier;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
@@ -15,13 +16,13 @@ import org.jspecify.annotations.Nullable;
  * is cached too. Inside a transaction, purges and puts take effect after its commit.
  */
 public final class RowCache<K, V> {
-    private final Shelf shelf;
+    private final Supplier<Shelf> shelves;
     private final Codec<V> codec;
     private final @Nullable IdFilter filter;
     private final Function<? super K, ?> filterId;
 
-    RowCache(Shelf shelf, Codec<V> codec, @Nullable IdFilter filter, Function<? super K, ?> filterId) {
-        this.shelf = shelf;
+    RowCache(Supplier<Shelf> shelves, Codec<V> codec, @Nullable IdFilter filter, Function<? super K, ?> filterId) {
+        this.shelves = shelves;
         this.codec = codec;
         this.filter = filter;
         this.filterId = filterId;
@@ -33,12 +34,17 @@ public final class RowCache<K, V> {
     }
 
     public RowCache<K, V> filteredBy(IdFilter ids, Function<? super K, ?> idOf) {
-        return new RowCache<>(shelf, codec, ids, idOf);
+        return new RowCache<>(shelves, codec, ids, idOf);
+    }
+
+    /** The same cache under the prefix that each call computes on its caller's thread, such as a tenant's. */
+    public RowCache<K, V> under(Supplier<String> prefix) {
+        return new RowCache<>(() -> shelves.get().under(prefix.get()), codec, filter, filterId);
     }
 
     /** The same entries as values of another type. */
     public <T> RowCache<K, T> as(Codec<T> other) {
-        return new RowCache<>(shelf, other, filter, filterId);
+        return new RowCache<>(shelves, other, filter, filterId);
     }
 
     /**
@@ -65,12 +71,14 @@ public final class RowCache<K, V> {
 
     /** What the cache has now. It takes no lease and does not wait. */
     public Read<V> peek(K id) {
-        return new KeyReader<>(shelf, key(id), codec).peek();
+        var shelf = shelves.get();
+        return new KeyReader<>(shelf, shelf.key(id), codec).peek();
     }
 
     /** The first half of {@link #get}, for a framework that runs the query itself. */
     public Read<V> begin(K id) {
-        return new KeyReader<>(shelf, key(id), codec).read(filter, () -> String.valueOf(filterId.apply(id)));
+        var shelf = shelves.get();
+        return new KeyReader<>(shelf, shelf.key(id), codec).read(filter, () -> String.valueOf(filterId.apply(id)));
     }
 
     /**
@@ -87,18 +95,19 @@ public final class RowCache<K, V> {
 
     public <E extends Exception> List<@Nullable V> getManyTagged(List<K> ids, Loader<List<K>, Map<K, Row<V>>, E> loader)
             throws E {
+        var shelf = shelves.get();
         // A reload in the background outlives the caller's list.
         var asked = List.copyOf(ids);
         return new PageReader<V, E>(new Asker(shelf), codec, missing -> {
-                    var byKey = asked.stream().collect(Collectors.toMap(this::key, id -> id, (first, _) -> first));
+                    var byKey = asked.stream().collect(Collectors.toMap(shelf::key, id -> id, (first, _) -> first));
                     var rows = new HashMap<String, Row<V>>();
                     loader.load(missing.stream()
                                     .map(key -> requireNonNull(byKey.get(key)))
                                     .toList())
-                            .forEach((id, row) -> rows.put(key(id), row));
+                            .forEach((id, row) -> rows.put(shelf.key(id), row));
                     return rows;
                 })
-                .read(asked.stream().map(this::key).toList());
+                .read(asked.stream().map(shelf::key).toList());
     }
 
     /** Returns once the row has been reloaded by a load that began after the call. For warming up. */
@@ -107,7 +116,8 @@ public final class RowCache<K, V> {
     }
 
     public <E extends Exception> void refreshTagged(K id, Loader<K, Row<V>, E> loader) throws E {
-        Refresher.refresh(shelf, key(id), codec, () -> loader.load(id));
+        var shelf = shelves.get();
+        Refresher.refresh(shelf, shelf.key(id), codec, () -> loader.load(id));
     }
 
     /**
@@ -116,16 +126,18 @@ public final class RowCache<K, V> {
      * @throws RedisDown as do all purges and puts. It is sent later, and until then this process reads the database.
      */
     public void purge(K id) {
-        purge(key(id), false);
+        purge(id, false);
     }
 
     /** Like {@link #purge}, but a value with a stale time is served while it is reloaded. */
     public void purgeSoft(K id) {
-        purge(key(id), true);
+        purge(id, true);
     }
 
-    private void purge(String key, boolean isSoft) {
-        change(key, Answer.BYPASS, () -> shelf.engine().backlog.purge(key, isSoft));
+    private void purge(K id, boolean isSoft) {
+        var shelf = shelves.get();
+        var key = shelf.key(id);
+        change(shelf, key, Answer.BYPASS, () -> shelf.engine().backlog.purge(key, isSoft));
     }
 
     /** Stores a row that was just written. */
@@ -134,23 +146,24 @@ public final class RowCache<K, V> {
     }
 
     public void putRow(K id, Row<V> row) {
-        var key = key(id);
+        var shelf = shelves.get();
+        var key = shelf.key(id);
         byte[] bytes = null;
         try {
             bytes = Encoded.of(key, row, codec).bytes();
         } finally {
             if (bytes == null) {
-                purge(key, false);
+                purge(id);
             }
         }
         if (bytes != null) {
             var set = shelf.describe(Command.of("CACHE.SET", key).add(bytes), row, row.tags())
                     .add("SETTLE", shelf.engine().settle);
-            change(key, Answer.of(bytes), () -> shelf.engine().backlog.put(key, set));
+            change(shelf, key, Answer.of(bytes), () -> shelf.engine().backlog.put(key, set));
         }
     }
 
-    private void change(String key, Answer own, Runnable apply) {
+    private static void change(Shelf shelf, String key, Answer own, Runnable apply) {
         var backlog = shelf.engine().backlog;
         if (shelf.engine().transactions.current() instanceof Transaction transaction) {
             transaction.change(backlog, key, own, apply, () -> backlog.purge(key, false));
@@ -170,13 +183,10 @@ public final class RowCache<K, V> {
      * @param takesStrings also plain strings, which a cache without cachewall has left under these keys
      */
     public void clear(String idPrefix, boolean takesStrings) {
+        var shelf = shelves.get();
         shelf.engine()
                 .sweep(List.of(
                         new Sweep.Prefix(shelf.prefix() + idPrefix, takesStrings),
                         new Sweep.Tag(shelf.snapshotTag(), false)));
-    }
-
-    private String key(K id) {
-        return shelf.prefix().concat(id.toString());
     }
 }

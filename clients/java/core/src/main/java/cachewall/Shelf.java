@@ -38,4 +38,12 @@ record Shelf(
         }
         return store.addIf(!tags.isEmpty(), "TAGS", tags.size(), tags);
     }
+
+    Shelf under(String other) {
+        return new Shelf(engine, other, fresh, stale, isSliding, group, maxLoads, outageLoads, level);
+    }
+
+    String key(Object id) {
+        return prefix.concat(id.toString());
+    }
 }

@@ -202,6 +202,10 @@ public final class Node {
             if (cause instanceof RedisDown down) {
                 return down;
             }
+            if (text.startsWith("RedisURI is not available")) {
+                return new RedisRefused(
+                        "the Lettuce client has no address: name the primary, not a static list of replicas", failure);
+            }
             if (cause instanceof RedisCommandExecutionException
                     ? !Link.OUTAGE.matcher(text).lookingAt()
                     : cause instanceof SSLHandshakeException && cause.getCause() != null) {

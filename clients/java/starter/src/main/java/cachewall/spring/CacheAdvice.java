@@ -6,6 +6,7 @@ import cachewall.Cachewall;
 import cachewall.Loading;
 import java.lang.reflect.AccessibleObject;
 import java.lang.reflect.Method;
+import java.lang.reflect.Proxy;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
@@ -42,8 +43,9 @@ final class CacheAdvice implements MethodInterceptor {
     @Override
     public @Nullable Object invoke(MethodInvocation invocation) throws Throwable {
         var method = invocation.getMethod();
-        var target = AopProxyUtils.ultimateTargetClass(requireNonNull(invocation.getThis()));
-        var signature = signatures.computeIfAbsent(new MethodClassKey(method, target), _ -> describe(method, target));
+        var bean = requireNonNull(invocation.getThis());
+        var signature =
+                signatures.computeIfAbsent(new MethodClassKey(method, bean.getClass()), _ -> describe(method, bean));
         var call = new CachedCall(signature, spring.getErrorHandler());
         var adapter = signature.isAsync() ? Async.adapter(method) : null;
         if (adapter == null) {
@@ -108,9 +110,13 @@ final class CacheAdvice implements MethodInterceptor {
         call.end(error != null && cachewall.get().isOutage(error) ? error : null);
     }
 
-    private CachedCall.Signature describe(Method method, Class<?> target) {
-        var type =
-                ResolvableType.forMethodReturnType(BridgeMethodResolver.getMostSpecificMethod(method, target), target);
+    private CachedCall.Signature describe(Method method, Object bean) {
+        var target = AopProxyUtils.ultimateTargetClass(bean);
+        // A Spring Data repository is a proxy, and the class behind it does not know the entity's type.
+        var implementation = Proxy.isProxyClass(bean.getClass())
+                ? method
+                : BridgeMethodResolver.getMostSpecificMethod(method, target);
+        var type = ResolvableType.forMethodReturnType(implementation, bean.getClass());
         var adapter = Async.adapter(method);
         var isAsync = adapter != null || Async.isFuture(method);
         if (adapter != null && adapter.isMultiValue()) {

@@ -1,6 +1,12 @@
 package cachewall.spring;
 
+import static java.lang.System.Logger.Level.WARNING;
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import java.util.Arrays;
+import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Supplier;
 import org.aopalliance.intercept.MethodInterceptor;
@@ -10,13 +16,14 @@ import org.springframework.beans.DirectFieldAccessor;
 import org.springframework.cache.Cache;
 import org.springframework.cache.transaction.TransactionAwareCacheDecorator;
 import org.springframework.data.redis.cache.RedisCache;
-import org.springframework.data.redis.connection.RedisConnectionFactory;
+import org.springframework.data.redis.connection.lettuce.LettuceConnectionFactory;
 
 /** Makes a {@link RedisCacheManager} hand out cachewall's caches, each with the settings that it had. */
 final class CacheManagerAdvice implements MethodInterceptor {
     private final Supplier<Connections> connections;
     private final Supplier<CachewallProperties> properties;
-    private final Map<String, CachewallCache> caches = new ConcurrentHashMap<>();
+    /** By the name that was asked for, which may say more than the cache's: {@code shops#60}. */
+    private final Map<List<?>, Optional<CachewallCache>> caches = new ConcurrentHashMap<>();
 
     CacheManagerAdvice(Supplier<Connections> connections, Supplier<CachewallProperties> properties) {
         this.connections = connections;
@@ -29,7 +36,12 @@ final class CacheManagerAdvice implements MethodInterceptor {
         if (!(result instanceof Cache springs)) {
             return result;
         }
-        var cache = caches.computeIfAbsent(springs.getName(), _ -> replace(springs));
+        var cache = caches.computeIfAbsent(
+                        List.of(Arrays.asList(invocation.getArguments()), springs.getName()), _ -> replace(springs))
+                .orElse(null);
+        if (cache == null) {
+            return springs;
+        }
         if (CachedCall.current() instanceof CachedCall call && call.signature.isAsync()) {
             cache = new CachewallCache(cache.state, call);
         }
@@ -42,16 +54,35 @@ final class CacheManagerAdvice implements MethodInterceptor {
                 : migrating;
     }
 
-    private CachewallCache replace(Cache cache) {
+    /** A subclass, a writer or a key serializer of the application's may do anything, which a replacement would drop. */
+    private Optional<CachewallCache> replace(Cache cache) {
         var target = cache instanceof TransactionAwareCacheDecorator decorator ? decorator.getTargetCache() : cache;
         // A manager may use another Redis than the application's main one, and only its writer knows which.
         if (target instanceof RedisCache redis
-                && new DirectFieldAccessor(redis.getNativeCache()) instanceof DirectFieldAccessor writer
-                && writer.isReadableProperty("connectionFactory")
-                && writer.getPropertyValue("connectionFactory") instanceof RedisConnectionFactory factory) {
-            return new CachewallCache(new CacheState(redis, connections.get().to(factory), properties.get()), null);
+                && redis.getClass() == RedisCache.class
+                && hasPlainKeys(redis)
+                && redis.getNativeCache().getClass().getPackage().equals(RedisCache.class.getPackage())
+                && new DirectFieldAccessor(redis.getNativeCache()).getPropertyValue("connectionFactory")
+                        instanceof LettuceConnectionFactory factory) {
+            return Optional.of(
+                    new CachewallCache(new CacheState(redis, connections.get().to(factory), properties.get()), null));
         }
-        throw new IllegalStateException("cachewall cannot tell which Redis the cache '" + cache.getName()
-                + "' uses: give its manager Spring's own RedisCacheWriter");
+        Installer.LOG.log(
+                WARNING,
+                "cachewall does not protect the cache '" + cache.getName()
+                        + "': it needs Spring's own RedisCache, RedisCacheWriter and key serializer, on Lettuce");
+        return Optional.empty();
+    }
+
+    private static boolean hasPlainKeys(RedisCache cache) {
+        try {
+            return cache.getCacheConfiguration()
+                    .getKeySerializationPair()
+                    .write("é")
+                    .equals(UTF_8.encode("é"));
+        } catch (RuntimeException _) {
+            // It depends on the caller.
+            return false;
+        }
     }
 }

@@ -18,7 +18,6 @@ import tools.jackson.databind.JavaType;
 final class CacheState {
     final RedisCache spring;
     final Cachewall cachewall;
-    final String prefix;
     final Values values;
     final CacheStatisticsCollector statistics = CacheStatisticsCollector.create();
 
@@ -31,15 +30,13 @@ final class CacheState {
         this.cachewall = cachewall;
         var name = spring.getName();
         var configuration = spring.getCacheConfiguration();
-        prefix = configuration.usePrefix() ? configuration.getKeyPrefixFor(name) : "";
         var serializer = configuration.getValueSerializationPair();
-        var format = properties
-                .of(name, Settings::format)
-                .orElseGet(() -> Values.isJavaSerialization(serializer) ? Format.JSON : Format.SERIALIZER);
-        values = new Values(format == Format.JSON ? null : serializer);
+        var format = properties.of(name, Settings::format).orElse(null);
+        var isJson = format == null ? Values.isJavaSerialization(serializer) : format == Format.JSON;
+        values = new Values(isJson ? null : serializer, format == Format.JSON);
         hasOwnFresh = properties.own(name, Settings::fresh).isPresent();
         var builder = properties.configure(
-                name, cachewall.cache(prefix).fresh(Duration.ZERO).sliding(configuration.isTimeToIdleEnabled()));
+                name, cachewall.cache("").fresh(Duration.ZERO).sliding(configuration.isTimeToIdleEnabled()));
         if (!hasOwnFresh && fixedTimeToLive() instanceof Duration time) {
             builder.fresh(time);
         }
@@ -60,6 +57,13 @@ final class CacheState {
         return time != null && time.isPositive() ? time : null;
     }
 
+    /** It may depend on the caller, as a tenant's does. */
+    String prefix() {
+        var configuration = spring.getCacheConfiguration();
+        return configuration.usePrefix() ? configuration.getKeyPrefixFor(spring.getName()) : "";
+    }
+
+    /** These rows have no prefix yet. */
     RowCache<String, Object> rows() {
         return rows;
     }

@@ -66,7 +66,11 @@ final class CachedCall {
         return loading;
     }
 
+    /** A publisher that is retried starts again. */
     void startFor(Loading caller) {
+        synchronized (this) {
+            hasEnded = false;
+        }
         if (!start.isDone()) {
             loading = caller;
             start.complete(caller);
@@ -119,7 +123,12 @@ final class CachedCall {
 
     /** Writes wait for the end: there one that fails skips no other, and none blocks an event loop. */
     synchronized void atEnd(Runnable write) {
-        writes.add(write);
+        if (hasEnded) {
+            // Spring runs a Flux to its end after its subscriber has left.
+            Async.VIRTUAL.execute(write);
+        } else {
+            writes.add(write);
+        }
     }
 
     /** @param outage how the method failed, if that is the database's fault. Other exceptions are answers, and each caller gets its own. */

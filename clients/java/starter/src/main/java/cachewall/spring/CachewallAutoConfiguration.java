@@ -59,7 +59,6 @@ public final class CachewallAutoConfiguration {
 
     @Bean
     RowCaches rowCaches(Cachewall cachewall, CachewallProperties properties, ObjectProvider<CacheManager> managers) {
-        properties.check(cachewall);
         return new RowCaches(cachewall, properties, managers);
     }
 

@@ -13,6 +13,7 @@ import org.springframework.cache.support.SimpleValueWrapper;
 import org.springframework.data.redis.cache.CacheStatistics;
 import org.springframework.data.redis.cache.RedisCache;
 import org.springframework.util.ClassUtils;
+import org.springframework.util.function.SingletonSupplier;
 
 /** Spring's cache on cachewall. It is a {@link RedisCache} for that class's keys, and so that Boot binds its metrics. */
 final class CachewallCache extends RedisCache {
@@ -20,10 +21,13 @@ final class CachewallCache extends RedisCache {
     /** An asynchronous call goes on in other threads, so it gets a cache of its own. */
     private final @Nullable CachedCall boundCall;
 
+    private final Supplier<String> prefix;
+
     CachewallCache(CacheState state, @Nullable CachedCall boundCall) {
         super(state.spring.getName(), state.spring.getNativeCache(), state.spring.getCacheConfiguration());
         this.state = state;
         this.boundCall = boundCall;
+        prefix = boundCall == null ? state::prefix : SingletonSupplier.of(state.prefix());
     }
 
     private @Nullable CachedCall call() {
@@ -31,7 +35,12 @@ final class CachewallCache extends RedisCache {
     }
 
     private RowCache<String, Object> rows(@Nullable CachedCall call) {
-        return call == null ? state.rows() : state.rows(call.signature.valueType());
+        return (call == null ? state.rows() : state.rows(call.signature.valueType())).under(prefix);
+    }
+
+    /** For use on another thread. */
+    private RowCache<String, Object> rowsOfCaller() {
+        return state.rows().under(SingletonSupplier.of(prefix.get()));
     }
 
     boolean isLoading(Object key) {
@@ -42,12 +51,12 @@ final class CachewallCache extends RedisCache {
     public @Nullable ValueWrapper get(Object key) {
         var call = call();
         var id = convertKey(key);
-        return served(call == null ? state.rows().peek(id) : call.look(getName(), id, rows(call)));
+        return served(call == null ? rows(null).peek(id) : call.look(getName(), id, rows(call)));
     }
 
     @Override
     public <T> @Nullable T get(Object key, @Nullable Class<T> type) {
-        var found = served(state.rows().as(state.values.undeclared(type)).peek(convertKey(key)));
+        var found = served(rows(null).as(state.values.undeclared(type)).peek(convertKey(key)));
         var value = found == null ? null : found.get();
         if (value != null && type != null && !ClassUtils.isAssignableValue(type, value)) {
             throw new IllegalStateException(
@@ -65,7 +74,7 @@ final class CachewallCache extends RedisCache {
     @Override
     public <T> @Nullable T get(Object key, Callable<T> loader) {
         if (call() == null) {
-            return load(key, loader);
+            return load(rows(null), key, loader);
         }
         if (get(key) instanceof ValueWrapper found) {
             return cast(found.get());
@@ -76,8 +85,8 @@ final class CachewallCache extends RedisCache {
     }
 
     /** For a caller without annotations. */
-    private <T> @Nullable T load(Object key, Callable<T> loader) {
-        try (var read = state.rows().begin(convertKey(key))) {
+    private <T> @Nullable T load(RowCache<String, Object> rows, Object key, Callable<T> loader) {
+        try (var read = rows.begin(convertKey(key))) {
             state.count(!read.wantsLoad());
             if (!read.wantsLoad()) {
                 return cast(read.value());
@@ -105,16 +114,20 @@ final class CachewallCache extends RedisCache {
 
     @Override
     public CompletableFuture<ValueWrapper> retrieve(Object key) {
-        var start = boundCall == null ? CompletableFuture.completedFuture(Loading.current()) : boundCall.start;
-        return start.thenApplyAsync(_ -> get(key), Async.VIRTUAL);
+        if (boundCall == null) {
+            var rows = rowsOfCaller();
+            return CompletableFuture.supplyAsync(() -> served(rows.peek(convertKey(key))), Async.VIRTUAL);
+        }
+        return boundCall.start.thenApplyAsync(_ -> get(key), Async.VIRTUAL);
     }
 
     @Override
     public <T> CompletableFuture<T> retrieve(Object key, Supplier<CompletableFuture<T>> loader) {
         if (boundCall == null) {
             var loading = Loading.current();
+            var rows = rowsOfCaller();
             return CompletableFuture.supplyAsync(
-                    () -> loading.call(() -> load(key, () -> loader.get().get())), Async.VIRTUAL);
+                    () -> loading.call(() -> load(rows, key, () -> loader.get().get())), Async.VIRTUAL);
         }
         return retrieve(key)
                 .thenCompose(found -> found != null
@@ -150,7 +163,9 @@ final class CachewallCache extends RedisCache {
 
     @Override
     public @Nullable ValueWrapper putIfAbsent(Object key, @Nullable Object value) {
-        try (var read = state.rows().begin(convertKey(key))) {
+        // A value of a type that is new to this process would be taken for a miss, and replaced.
+        var likeIt = state.values.undeclared(value == null ? null : value.getClass());
+        try (var read = rows(null).as(likeIt).begin(convertKey(key))) {
             if (read.hasValue()) {
                 return new SimpleValueWrapper(read.value());
             }
@@ -163,7 +178,7 @@ final class CachewallCache extends RedisCache {
     public void evict(Object key) {
         var id = convertKey(key);
         state.statistics.incDeletes(getName());
-        write(() -> state.rows().purge(id), (errors, error) -> errors.handleCacheEvictError(error, this, key));
+        write(() -> rows(null).purge(id), (errors, error) -> errors.handleCacheEvictError(error, this, key));
     }
 
     /** For {@code beforeInvocation}. Readers may load the old row again while the method runs, so it is evicted once more. */
@@ -171,7 +186,7 @@ final class CachewallCache extends RedisCache {
     public boolean evictIfPresent(Object key) {
         evict(key);
         if (call() != null) {
-            state.rows().purge(convertKey(key));
+            rows(null).purge(convertKey(key));
         }
         return false;
     }
@@ -198,7 +213,7 @@ final class CachewallCache extends RedisCache {
 
     private void clearStartingWith(String start) {
         // Without a prefix, a string may be anyone's.
-        state.rows().clear(start, !state.prefix.isEmpty());
+        rows(null).clear(start, !prefix.get().isEmpty());
     }
 
     private void write(Runnable write, BiConsumer<CacheErrorHandler, RuntimeException> report) {

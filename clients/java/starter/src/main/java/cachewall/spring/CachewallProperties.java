@@ -42,7 +42,7 @@ public record CachewallProperties(
         @DefaultValue Map<String, Settings> caches) {
 
     public enum Format {
-        /** JSON that decodes to the method's declared type. */
+        /** Only JSON, which decodes to the method's declared type. */
         JSON,
         /** The serializer of the cache's RedisCacheConfiguration. */
         SERIALIZER
@@ -56,7 +56,7 @@ public record CachewallProperties(
      * @param group The caches of a group share a cap and a breaker. A cache with its own max-loads has its own group.
      * @param maxLoads The most loads that the group runs at once in the whole fleet. 20 by default.
      * @param localEntries How many values to keep in this process too. None by default.
-     * @param format How values are stored. By default JSON in place of Java's serialization, and else the serializer that is set.
+     * @param format How values are stored. By default the serializer that is set; in place of Java's, JSON wherever that can hold the value.
      */
     public record Settings(
             @Nullable Duration fresh,

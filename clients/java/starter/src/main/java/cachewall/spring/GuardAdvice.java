@@ -111,8 +111,9 @@ final class GuardAdvice<A extends Annotation> implements MethodInterceptor {
         var entering = CompletableFuture.supplyAsync(enter, Async.VIRTUAL);
         CompletableFuture<?> result;
         try {
-            entering.join();
-            result = (CompletableFuture<?>) requireNonNull(invocation.proceed());
+            ScopedValue.CallableOp<Object, Throwable> body = () -> requireNonNull(invocation.proceed());
+            var lock = entering.join();
+            result = (CompletableFuture<?>) (lock.isPresent() ? lock.get().asHolder(body) : body.call());
         } catch (Throwable error) {
             result = CompletableFuture.failedFuture(error);
         }

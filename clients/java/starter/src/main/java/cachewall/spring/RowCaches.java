@@ -9,6 +9,8 @@ import org.springframework.cache.CacheManager;
 import org.springframework.cache.transaction.TransactionAwareCacheDecorator;
 import org.springframework.core.ParameterizedTypeReference;
 import org.springframework.core.ResolvableType;
+import org.springframework.data.redis.cache.RedisCache;
+import org.springframework.util.Assert;
 
 /** Typed caches by name, with their settings from the properties. Each shares its entries with the annotations of that name. */
 public final class RowCaches {
@@ -16,6 +18,7 @@ public final class RowCaches {
     private final CachewallProperties properties;
     private final ObjectProvider<CacheManager> managers;
     private final Map<String, RowCache<Object, Object>> unmanaged = new ConcurrentHashMap<>();
+    private final Values unmanagedValues = new Values(null, false);
 
     RowCaches(Cachewall cachewall, CachewallProperties properties, ObjectProvider<CacheManager> managers) {
         this.cachewall = cachewall;
@@ -35,14 +38,15 @@ public final class RowCaches {
     @SuppressWarnings("unchecked")
     private <K, V> RowCache<K, V> get(String name, ResolvableType type) {
         var cache = managers.getIfUnique() instanceof CacheManager manager ? manager.getCache(name) : null;
-        if ((cache instanceof TransactionAwareCacheDecorator decorator ? decorator.getTargetCache() : cache)
-                instanceof MigratingCache migrating) {
+        var target = cache instanceof TransactionAwareCacheDecorator decorator ? decorator.getTargetCache() : cache;
+        if (target instanceof MigratingCache migrating) {
             cache = migrating.entries;
         }
         if (cache instanceof CachewallCache ours) {
-            return (RowCache<K, V>) ours.state.rows(Values.typeOf(type));
+            return (RowCache<K, V>) ours.state.rows(Values.typeOf(type)).under(ours.state::prefix);
         }
-        var values = new Values(null).declaredAs(Values.typeOf(type));
+        Assert.state(!(target instanceof RedisCache), () -> "cachewall does not protect the cache '" + name + "'");
+        var values = unmanagedValues.declaredAs(Values.typeOf(type));
         var rows = unmanaged.computeIfAbsent(
                 name,
                 _ -> properties.configure(name, cachewall.cache(name + "::")).build(values));

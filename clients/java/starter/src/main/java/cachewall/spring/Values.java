@@ -29,6 +29,7 @@ import org.springframework.data.domain.SliceImpl;
 import org.springframework.data.redis.serializer.RedisSerializationContext.SerializationPair;
 import org.springframework.data.redis.serializer.RedisSerializer;
 import org.springframework.data.redis.util.ByteUtils;
+import org.springframework.util.ClassUtils;
 import tools.jackson.databind.JavaType;
 import tools.jackson.databind.json.JsonMapper;
 
@@ -58,8 +59,14 @@ final class Values {
     /** A label picks only among these: the types that this process has itself put here. */
     private final Map<String, Codec<Object>> labelled = new ConcurrentHashMap<>();
 
-    /** @param serializer the application's own, or null for JSON */
-    Values(@Nullable SerializationPair<Object> serializer) {
+    private final @Nullable KnownClasses beyondJson;
+
+    /**
+     * @param serializer the application's own, or null for JSON
+     * @param isOnlyJson whether to refuse a value that JSON cannot hold, even if it is serializable
+     */
+    Values(@Nullable SerializationPair<Object> serializer, boolean isOnlyJson) {
+        beyondJson = isOnlyJson ? null : new KnownClasses();
         this.serializer = serializer == null ? null : new Serializer(serializer);
         Stream.of("", 0, 0L, 0.0, true).forEach(this::learn);
     }
@@ -97,12 +104,17 @@ final class Values {
     Codec<Object> declaredAs(JavaType type) {
         return serializer != null
                 ? serializer
-                : declared.computeIfAbsent(type, _ -> new Declared(JsonCodec.of(MAPPER, type)));
+                : declared.computeIfAbsent(
+                        type, _ -> orSerialized(new Declared(JsonCodec.of(MAPPER, type)), type.getRawClass()));
     }
 
     /** For calls of {@code Cache} itself, which name no type, or at most a raw one. */
     Codec<Object> undeclared(@Nullable Class<?> wanted) {
-        return serializer != null ? serializer : new Undeclared(wanted);
+        return serializer != null ? serializer : orSerialized(new Undeclared(wanted), Object.class);
+    }
+
+    private Codec<Object> orSerialized(Codec<Object> json, Class<?> type) {
+        return beyondJson == null ? json : new OrSerialized(json, beyondJson, type);
     }
 
     private String learn(Object value) {
@@ -149,7 +161,7 @@ final class Values {
             } catch (RuntimeException cause) {
                 throw new IllegalArgumentException(
                         cause.getMessage()
-                                + ". Declare a more exact type, or set cachewall.caches.NAME.format=serializer.",
+                                + ". Declare a more exact type, or make the value Serializable and leave cachewall's format unset.",
                         cause);
             }
         }
@@ -159,6 +171,28 @@ final class Values {
             var label = label(bytes);
             return json.decode(
                     label == null ? bytes : Arrays.copyOfRange(bytes, label.getBytes(UTF_8).length + 2, bytes.length));
+        }
+    }
+
+    /** Spring's own cache takes any serializable value, so an application may rely on that. */
+    private record OrSerialized(Codec<Object> json, KnownClasses classes, Class<?> type) implements Codec<Object> {
+        @Override
+        public byte[] encode(Object value) {
+            if (JsonCodec.isPlain(value)) {
+                try {
+                    return json.encode(value);
+                } catch (RuntimeException _) {
+                    // It is thrown again below, unless the value is serializable.
+                }
+            }
+            return classes.write(value) instanceof byte[] bytes ? bytes : json.encode(value);
+        }
+
+        @Override
+        public Object decode(byte[] bytes) {
+            return KnownClasses.wrote(bytes)
+                    ? ClassUtils.resolvePrimitiveIfNecessary(type).cast(requireNonNull(classes.read(bytes)))
+                    : json.decode(bytes);
         }
     }
 

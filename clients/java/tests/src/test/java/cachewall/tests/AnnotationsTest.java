@@ -172,4 +172,31 @@ class AnnotationsTest extends Fixture {
         redis.refuseWrites(false);
         waitUntil(() -> redis.commands().exists("rows::a", "rows::b") == 0);
     }
+
+    @Test
+    void aFluxThatOutlivesItsSubscriberStillEvicts() {
+        var rows = bean(Rows.class, "cachewall.settle=0");
+        rows.put("k", "old");
+        var last = new CompletableFuture<String>();
+        var updates = Flux.just("first").concatWith(Mono.fromFuture(last));
+        assertThat(rows.evictAfterAll("k", updates).blockFirst(PATIENCE)).isEqualTo("first");
+        // Other work, in which the cancel takes effect.
+        rows.plain("other", () -> "row");
+        last.complete("last");
+        waitUntil(() -> redis.status("rows::k").equals("miss"));
+    }
+
+    @Test
+    void aMethodMayHaveSeveralCachesAndOperations() {
+        var rows = bean(Rows.class, "cachewall.defaults.max-loads=1", "cachewall.settle=0");
+        rows.inBoth("k", counted("row"));
+        rows.evict("k");
+        assertThat(rows.inBoth("k", counted("new"))).isEqualTo("row");
+        assertThat(rows.alsoByValue("k", counted("new"))).isEqualTo("new");
+        assertThat(Stream.of("rows::k", "copies::k", "copies::new"))
+                .map(redis::status)
+                .containsOnly("hit");
+        assertThat(redis.group("default", "running")).isZero();
+        assertThat(queries).hasValue(2);
+    }
 }

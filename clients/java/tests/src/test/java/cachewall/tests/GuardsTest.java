@@ -3,6 +3,7 @@ package cachewall.tests;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import cachewall.Cachewall;
 import cachewall.CachewallException.LockBusy;
 import cachewall.CachewallException.RateExceeded;
 import cachewall.spring.Locked;
@@ -13,6 +14,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.function.Function;
 import java.util.function.Supplier;
 import org.junit.jupiter.api.Test;
+import org.springframework.context.ConfigurableApplicationContext;
 import reactor.core.publisher.Mono;
 
 class GuardsTest extends Fixture {
@@ -39,6 +41,11 @@ class GuardsTest extends Fixture {
             return work;
         }
 
+        @Locked(value = "'later'", maxWait = "0")
+        public CompletableFuture<Long> fence(Supplier<Long> work) {
+            return CompletableFuture.completedFuture(work.get());
+        }
+
         @Locked("'later'")
         public Mono<String> mono(Mono<String> work) {
             return work;
@@ -56,7 +63,8 @@ class GuardsTest extends Fixture {
         }
     }
 
-    private final Guarded guarded = bean(Guarded.class);
+    private final ConfigurableApplicationContext context = start(Guarded.class);
+    private final Guarded guarded = context.getBean(Guarded.class);
 
     @Test
     void allKeysAreHeldDuringTheCall() {
@@ -110,5 +118,17 @@ class GuardsTest extends Fixture {
                                 .isBetween(Duration.ofMinutes(25), Duration.ofMinutes(30)));
         assertThatThrownBy(() -> guarded.loginLater("a").block(PATIENCE)).isInstanceOf(RateExceeded.class);
         guarded.login("b");
+    }
+
+    @Test
+    void aMethodThatReturnsAFutureHoldsItsLockOnItsThread() {
+        var again = context.getBean(Cachewall.class).lock("later").maxWait(Duration.ZERO);
+        var fence = guarded.fence(() -> {
+            try (var lock = again.acquire()) {
+                return lock.fence();
+            }
+        });
+        assertThat(result(fence)).isPositive();
+        assertThat(redis.commands().exists("later")).isZero();
     }
 }

@@ -65,6 +65,25 @@ class Rows {
         return update;
     }
 
+    @CacheEvict(cacheNames = "rows", key = "#id")
+    public Flux<String> evictAfterAll(String id, Flux<String> updates) {
+        return updates;
+    }
+
+    @Cacheable(
+            cacheNames = {"rows", "copies"},
+            key = "#id")
+    public String inBoth(String id, Supplier<String> query) {
+        return query.get();
+    }
+
+    @Caching(
+            cacheable = @Cacheable(cacheNames = "rows", key = "#id"),
+            put = @CachePut(cacheNames = "copies", key = "#result"))
+    public String alsoByValue(String id, Supplier<String> query) {
+        return query.get();
+    }
+
     @CacheEvict(cacheNames = "rows", key = "#id", beforeInvocation = true)
     public void evictBefore(String id, Runnable update) {
         update.run();

@@ -12,11 +12,15 @@ import java.time.Duration;
 import java.time.Instant;
 import java.time.LocalDate;
 import java.time.ZonedDateTime;
+import java.util.Comparator;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
+import java.util.SortedSet;
+import java.util.TreeSet;
 import java.util.UUID;
 import java.util.function.Supplier;
 import org.junit.jupiter.api.Test;
@@ -26,6 +30,7 @@ import org.springframework.data.domain.Page;
 import org.springframework.data.domain.PageImpl;
 import org.springframework.data.domain.PageRequest;
 import org.springframework.data.domain.Sort;
+import org.springframework.util.LinkedCaseInsensitiveMap;
 
 class ValuesTest extends Fixture {
     enum Size {
@@ -70,6 +75,16 @@ class ValuesTest extends Fixture {
         public String getName() {
             return name.toUpperCase(Locale.ROOT) + hash.length();
         }
+
+        @Override
+        public boolean equals(Object other) {
+            return other instanceof User user && name.equals(user.name);
+        }
+
+        @Override
+        public int hashCode() {
+            return name.hashCode();
+        }
     }
 
     static final class Admin extends User {
@@ -105,6 +120,26 @@ class ValuesTest extends Fixture {
             return query.get();
         }
 
+        @Cacheable(cacheNames = "sets", key = "0")
+        public Set<String> set(Supplier<Set<String>> query) {
+            return query.get();
+        }
+
+        @Cacheable(cacheNames = "sorted", key = "0")
+        public SortedSet<String> sorted(Supplier<SortedSet<String>> query) {
+            return query.get();
+        }
+
+        @Cacheable(cacheNames = "bytes", key = "0")
+        public byte[] bytes(Supplier<byte[]> query) {
+            return query.get();
+        }
+
+        @Cacheable(cacheNames = "nothing", key = "0")
+        public void once(Supplier<?> work) {
+            var _ = work.get();
+        }
+
         @Cacheable(cacheNames = "wrappers", key = "0")
         public Wrapper wrapper() {
             return null;
@@ -138,18 +173,22 @@ class ValuesTest extends Fixture {
             assertThat(typed.page(2, counted(unpaged)).getContent())
                     .map(User::getName)
                     .containsExactly("ANN6");
+            assertThat(typed.set(counted(new LinkedHashSet<>(List.of("c", "a", "b")))))
+                    .containsExactly("c", "a", "b");
+            assertThat(typed.bytes(counted(new byte[] {0, 1, -1}))).containsExactly(0, 1, -1);
+            typed.once(counted(null));
             assertThat(typed.map(counted(Map.of("a", 1, "b", List.of("c")))))
                     .isEqualTo(Map.of("a", 1, "b", List.of("c")));
         }
-        assertThat(queries).hasValue(5);
+        assertThat(queries).hasValue(8);
     }
 
     @Test
     void aValueThatWouldComeBackDifferentIsRefused() {
-        var typed = bean(Typed.class);
+        var typed = bean(Typed.class, "cachewall.defaults.format=json");
         assertThatThrownBy(() -> typed.user(Admin::new))
                 .isInstanceOf(Unstorable.class)
-                .hasMessageContainingAll("Admin", "format=serializer");
+                .hasMessageContainingAll("Admin", "Serializable");
         assertThatThrownBy(() -> typed.map(() -> Map.of("id", 5L)))
                 .isInstanceOf(Unstorable.class)
                 .hasMessageContaining("java.lang.Long");
@@ -188,11 +227,29 @@ class ValuesTest extends Fixture {
 
         assertThat(cache.putIfAbsent("code", 7L)).isNull();
         assertThat(remote.putIfAbsent("code", 8L).get()).isEqualTo(7L);
+        assertThat(cache.putIfAbsent("card", new Card("1"))).isNull();
+        assertThat(remote.putIfAbsent("card", new Card("2")).get()).isEqualTo(new Card("1"));
         for (int read = 0; read < 2; read++) {
             assertThat(cache.get("cards", counted(List.of(new Card("1")))::get)).containsExactly(new Card("1"));
             assertThat(result(cache.retrieve("day", () -> elsewhere(counted(LocalDate.EPOCH)))))
                     .isEqualTo(LocalDate.EPOCH);
         }
         assertThat(queries).hasValue(2);
+    }
+
+    @Test
+    void whatJsonCannotHoldIsSerializedAndReadOnlyByThoseWhoKnowItsClasses() {
+        var row = new LinkedCaseInsensitiveMap<Object>();
+        row.put("ID", 5L);
+        var reversed = new TreeSet<String>(Comparator.reverseOrder());
+        reversed.addAll(List.of("a", "b"));
+        var first = bean(Typed.class);
+        var second = bean(Typed.class);
+        for (var typed : List.of(first, first, second, first, second)) {
+            assertThat(typed.user(counted(new Admin()))).isInstanceOf(Admin.class);
+            assertThat(typed.map(counted(row)).get("id")).isEqualTo(5L);
+            assertThat(typed.sorted(counted(reversed))).containsExactly("b", "a");
+        }
+        assertThat(queries).hasValue(6);
     }
 }
