@@ -1,4 +1,4 @@
-//! The README's chart: a bar for every server CPU comparison that has a target.
+//! The README's chart: a bar for every comparison of server CPU with an alternative that has a target.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use crate::report::{Measured, median, speeds};
-use crate::rows::Metric;
+use crate::rows::{Metric, Module};
 
 const WIDTH: i32 = 860;
 const BARS_LEFT: i32 = 420;
@@ -21,6 +21,9 @@ pub fn draw(path: &Path, server: &str, all: &[Measured]) -> Result<()> {
     let mut bars = Vec::new();
     for measured in all.iter().filter(|measured| measured.row.metric == Metric::Cpu) {
         for (side, outcome) in measured.baselines().filter(|(side, _)| side.target.is_some()) {
+            if side.module == Some(Module::Cachewall) {
+                continue;
+            }
             if let (Some(ours), Ok(theirs)) = (measured.ours(), outcome) {
                 bars.push((&measured.row.title, &side.name, median(speeds(ours, theirs))));
             }
@@ -37,7 +40,8 @@ pub fn draw(path: &Path, server: &str, all: &[Measured]) -> Result<()> {
         canvas.draw_text(text, &style, at)
     };
     canvas.fill(&WHITE)?;
-    let title = format!("cachewall's speed relative to each alternative (server CPU, pipelined, {server})");
+    let title =
+        format!("Speed relative to each alternative (pipelined, server CPU, {server} with a replica)");
     write(&title, 19, HPos::Center, (WIDTH / 2, 26))?;
     canvas.draw(&PathElement::new([(x_of(1.0), BARS_TOP), (x_of(1.0), bottom + 4)], SLOWER))?;
     write("same speed", 15, HPos::Center, (x_of(1.0), bottom + 16))?;

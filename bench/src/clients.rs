@@ -11,7 +11,8 @@ use tokio::time::sleep;
 use crate::measure::Runner;
 use crate::report::median;
 
-const POLLING_PAUSE: Duration = Duration::from_millis(50);
+/// rockscache's default.
+const POLLING_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Traffic {
     pub latency_ns: Histogram<u64>,
@@ -57,28 +58,17 @@ pub async fn unpipelined(runner: &mut Runner<'_>, time: Duration, traffic: &mut 
 /// Seconds per grant while every client takes and releases one lock.
 pub async fn hand_off(runner: &mut Runner<'_>, time: Duration) -> Result<f64> {
     connect(runner).await?;
-    let Runner { side, server, driver, clients, .. } = runner;
+    let Runner { side, driver, clients, .. } = runner;
     let [acquire, release] = &side.operation.0[..] else { unreachable!("see Metric::HandOff") };
-    let mut listeners = Vec::new();
-    while side.module.is_none() && listeners.len() < clients.len() {
-        let mut listener = server.connect().await?;
-        listener.call(&["SUBSCRIBE", "unlocked"]).await?;
-        listeners.push(listener);
-    }
 
     // The clock starts once there has been a grant for every client, when the queue has its full length.
     let warm_up_grants = clients.len();
     let (grants, start, timed_grants) = (Cell::new(0), Cell::new(None::<Instant>), Cell::new(0));
     let is_over = || start.get().is_some_and(|start| start.elapsed() >= time);
-    let contenders = clients.iter_mut().map(|client| (client, listeners.pop()));
-    try_join_all(contenders.map(async |(client, mut listener)| {
+    try_join_all(clients.iter_mut().map(async |client| {
         while !is_over() {
             let number = driver.take_numbers(1);
-            while driver.exchange(client, acquire, number.clone(), &[]).await?.is_none() {
-                let listener = listener.as_mut().context("refused, with no channel to wait on")?;
-                listener.receive().await?;
-                while listener.already_received()?.is_some() {}
-            }
+            driver.exchange(client, acquire, number.clone(), &[]).await?;
             grants.update(|grants| grants + 1);
             if grants.get() == warm_up_grants {
                 start.set(Some(Instant::now()));

@@ -3,7 +3,10 @@
 mod chart;
 mod clients;
 mod connection;
+mod library;
+mod manual;
 mod measure;
+mod recording;
 mod report;
 mod rows;
 mod server;
@@ -23,7 +26,9 @@ use tokio::task::coop::unconstrained;
 use tokio::time::timeout;
 
 use connection::Reply;
+use library::Library;
 use measure::Plan;
+use recording::Recording;
 use report::Measured;
 use rows::{Module, Row};
 use server::Server;
@@ -31,15 +36,15 @@ use server::Server;
 /// Far beyond any row's time, so that a server that stops answering fails its row.
 const ROW_LIMIT: Duration = Duration::from_secs(600);
 
-/// Measures cachewall beside the Lua recipes and modules that it replaces, on servers of its own.
+/// Measures cachewall beside the libraries and modules that it replaces, on servers of its own, each with a replica.
 #[derive(Parser)]
 pub struct Options {
-    /// Rows to run, by name, or by how their names begin if that ends in '-' [default: all]
+    /// Rows to run, by name, or by how their names begin if that ends in '-' [default: the headline rows]
     rows: Vec<String>,
-    /// Every command, and sizes from tiny to huge, in place of the rows with targets
+    /// Every command, and sizes from tiny to huge, in place of the headline rows
     #[arg(long)]
     wide: bool,
-    /// Print the rows' names and stop
+    /// Print all rows' names and stop
     #[arg(long)]
     list: bool,
     /// The Redis or Valkey binary
@@ -63,9 +68,15 @@ pub struct Options {
     /// Rounds in each row [default: 15, or 7 with --wide]
     #[arg(long, value_parser = RangedU64ValueParser::<usize>::new().range(1..=100))]
     rounds: Option<usize>,
-    /// Write an SVG chart to this file
-    #[arg(long, conflicts_with = "wide")]
-    chart: Option<PathBuf>,
+    /// Leave the replica out of every row
+    #[arg(long)]
+    no_replica: bool,
+    /// Give every row's servers this many I/O threads
+    #[arg(long, value_parser = RangedU64ValueParser::<u8>::new().range(1..=128))]
+    io_threads: Option<u8>,
+    /// Put the run's tables into performance.md in this directory, and draw speed.svg there
+    #[arg(long, conflicts_with_all = ["rows", "wide", "other_build", "no_replica", "io_threads"])]
+    docs: Option<PathBuf>,
 }
 
 fn existing_file() -> impl TypedValueParser<Value = PathBuf> {
@@ -85,7 +96,10 @@ impl Options {
     }
 
     fn chosen_rows(&self) -> Result<Vec<Row>> {
-        let mut rows = if self.wide { rows::wide::rows() } else { rows::targets::rows() };
+        let mut rows = if self.wide { rows::wide::rows() } else { rows::headline::rows() };
+        if !self.wide && (self.list || !self.rows.is_empty()) {
+            rows.extend(rows::wide::rows());
+        }
         let names = |wanted: &str, row: &Row| {
             let wanted = wanted.to_lowercase();
             row.name == wanted || wanted.ends_with('-') && row.name.starts_with(&wanted)
@@ -94,8 +108,12 @@ impl Options {
             ensure!(rows.iter().any(|row| names(wanted, row)), "no row is named {wanted}; --list shows them");
         }
         rows.retain(|row| self.rows.is_empty() || self.rows.iter().any(|wanted| names(wanted, row)));
-        if self.other_build.is_some() {
-            rows.iter_mut().for_each(Row::add_other_build);
+        for row in &mut rows {
+            row.replica &= !self.no_replica;
+            row.io_threads = self.io_threads.unwrap_or(row.io_threads);
+            if self.other_build.is_some() {
+                row.add_other_build();
+            }
         }
         Ok(rows)
     }
@@ -118,7 +136,7 @@ async fn main() -> ExitCode {
 }
 
 async fn run(mut options: Options) -> Result<()> {
-    let rows = options.chosen_rows()?;
+    let mut rows = options.chosen_rows()?;
     if options.list {
         rows.iter().for_each(|row| println!("{:44}{}", row.name, row.title));
         return Ok(());
@@ -126,17 +144,24 @@ async fn run(mut options: Options) -> Result<()> {
     let module = options.module.canonicalize();
     options.module = module.with_context(|| format!("no module at {}", options.module.display()))?;
     rlimit::increase_nofile_limit(20_000)?;
-    let mut server = Server::start(&options.server, Some(&options.module)).await?;
+    let mut server = Server::start(&options.server, Some(&options.module), 1).await?;
     let version = server.version().await?;
-    let untimed = untimed_commands(&mut server, &rows).await?;
+    let untimed = untimed_commands(&mut server).await?;
     drop(server);
+    for library in [Library::Rockscache, Library::Redisson] {
+        bring_in(library, &options.server, &mut rows)
+            .await
+            .with_context(|| format!("recording {library:?}"))?;
+    }
 
     let plan = options.plan();
     let all = measure_all(&options, &plan, &rows).await?;
-    println!("{version}, median of {} rounds:\n", plan.rounds);
-    report::print_comparisons(&all);
-    report::print_trials(&all);
-    report::print_unpipelined(&all);
+    let replica = if options.no_replica { "without a replica" } else { "with a replica" };
+    println!("{version} {replica}, median of up to {} rounds.", plan.rounds);
+    let tables = report::tables(&all);
+    for table in tables.iter().filter(|table| !table.is_empty()) {
+        print!("\n{}:\n\n{table}", table.caption);
+    }
     if options.wide && options.rows.is_empty() && !untimed.is_empty() {
         println!("\nCommands that no row sends: {}.", untimed.join(", "));
     }
@@ -146,7 +171,26 @@ async fn run(mut options: Options) -> Result<()> {
     if !failures.is_empty() {
         bail!("some rows failed\n{}", failures.join("\n"));
     }
-    options.chart.map_or(Ok(()), |path| chart::draw(&path, &version, &all))
+    let Some(docs) = &options.docs else { return Ok(()) };
+    manual::update(&docs.join("performance.md"), &tables)?;
+    chart::draw(&docs.join("speed.svg"), &version, &all)
+}
+
+/// Gives the rows the library's real commands, or takes out what needs it.
+async fn bring_in(library: Library, server: &Path, rows: &mut Vec<Row>) -> Result<()> {
+    if !rows.iter().flat_map(|row| &row.sides).any(|side| side.library == Some(library)) {
+        return Ok(());
+    }
+    if let Some(tool) = library.missing_tool() {
+        println!("{library:?} is left out, as `{tool}` is not installed.");
+        rows.iter_mut().for_each(|row| row.sides.retain(|side| side.library != Some(library)));
+        rows.retain(|row| !row.sides.is_empty());
+        return Ok(());
+    }
+    let recording = Recording::make(library, server).await?;
+    let sides = rows.iter_mut().flat_map(|row| &mut row.sides);
+    sides.filter(|side| side.library == Some(library)).for_each(|side| side.replay(&recording));
+    Ok(())
 }
 
 async fn measure_all<'a>(options: &Options, plan: &Plan, rows: &'a [Row]) -> Result<Vec<Measured<'a>>> {
@@ -167,9 +211,10 @@ async fn measure_all<'a>(options: &Options, plan: &Plan, rows: &'a [Row]) -> Res
     Ok(all)
 }
 
-async fn untimed_commands(server: &mut Server, rows: &[Row]) -> Result<Vec<String>> {
+async fn untimed_commands(server: &mut Server) -> Result<Vec<String>> {
     let list = server.connection.call(&["COMMAND", "LIST", "FILTERBY", "MODULE", "cachewall"]).await?;
     let Reply::Array(list) = list else { bail!("COMMAND LIST is not a list") };
+    let rows: Vec<_> = rows::headline::rows().into_iter().chain(rows::wide::rows()).collect();
     let timed: Vec<_> = rows.iter().flat_map(|row| row.sides[0].operation.command_names()).collect();
     let mut names: Vec<_> = list.iter().filter_map(Reply::as_str).map(str::to_uppercase).collect();
     names.retain(|name| !timed.contains(&name.trim_start_matches("CW.")));

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use crate::Options;
 use crate::clients::{self, Traffic};
 use crate::connection::Connection;
+use crate::library::Program;
 use crate::rows::{Metric, Module, Repeat, Row, Side};
 use crate::server::Server;
 use crate::trials::Finding;
@@ -25,6 +26,8 @@ pub type Outcome = Result<Figures, String>;
 pub struct Figures {
     /// Seconds, or bytes, in each round. Less is better.
     pub costs: Vec<f64>,
+    /// Operations a second in each round, end to end.
+    pub rates: Vec<f64>,
     pub unpipelined: Option<Traffic>,
     /// A trial's, in each round.
     pub findings: Vec<Vec<Finding>>,
@@ -33,6 +36,8 @@ pub struct Figures {
 /// A side with its server running.
 pub struct Runner<'a> {
     pub side: &'a Side,
+    /// Before the server, so that it ends first.
+    program: Option<Program>,
     pub server: Server,
     pub driver: Driver,
     pub clients: Vec<Connection>,
@@ -51,6 +56,7 @@ pub async fn row(options: &Options, plan: &Plan, row: &Row) -> Result<Vec<Outcom
     let rounds = match row.metric {
         Metric::Memory => 1,
         Metric::Trial(trial) => plan.rounds.min(trial.most_rounds()),
+        Metric::EndToEnd(_) | Metric::Save | Metric::Load => plan.rounds.min(7),
         _ => plan.rounds,
     };
     for _ in 0..rounds {
@@ -58,6 +64,7 @@ pub async fn row(options: &Options, plan: &Plan, row: &Row) -> Result<Vec<Outcom
             let cost = match row.metric {
                 Metric::Cpu => runner.cpu_per_operation(operations).await,
                 Metric::Removal => runner.cpu_per_removal(row.scale.keys / 10, plan.round_time).await,
+                Metric::EndToEnd(work) => runner.end_to_end(work, 4 * plan.round_time).await,
                 Metric::HandOff => clients::hand_off(runner, plan.round_time).await,
                 Metric::FillToReply => clients::fill_to_reply(runner).await,
                 Metric::Memory => runner.bytes_per_key().await,
@@ -113,7 +120,7 @@ impl<'a> Runner<'a> {
             Err(option) => return Ok(Err(format!("needs {option}"))),
         };
         let is_baseline = side.module != Some(Module::Cachewall);
-        let mut server = match Server::start(&options.server, module).await {
+        let mut server = match Server::start(&options.server, module, row.io_threads).await {
             Err(_) if is_baseline && module.is_some() => {
                 return Ok(Err("does not load on this server".into()));
             }
@@ -133,7 +140,7 @@ impl<'a> Runner<'a> {
 
         let scale = Scale { keys: side.keys.unwrap_or(row.scale.keys), ..row.scale };
         let (driver, figures) = (Driver::new(scale), Figures::default());
-        let runner = Self { side, server, driver, clients: Vec::new(), figures };
+        let runner = Self { side, program: None, server, driver, clients: Vec::new(), figures };
         if row.metric != Metric::Memory {
             runner.prepare().await?;
         }
@@ -163,6 +170,24 @@ impl<'a> Runner<'a> {
         let before = self.server.cpu_seconds().await?;
         self.run(operations).await?;
         Ok((self.server.cpu_seconds().await? - before) / operations as f64)
+    }
+
+    /// Server CPU per operation. The rate goes into the figures.
+    async fn end_to_end(&mut self, work: &str, time: Duration) -> Result<f64> {
+        let work = if self.side.module.is_some() { &format!("cachewall-{work}") } else { work };
+        let program = match &mut self.program {
+            Some(program) => program,
+            None => {
+                let library = self.side.library.context("no library")?;
+                let program = self.program.insert(library.start(self.server.port())?);
+                program.repeat(work, self.side.clients, library.warm_up())?;
+                program
+            }
+        };
+        let (before, start) = (self.server.cpu_seconds().await?, Instant::now());
+        let operations = program.repeat(work, self.side.clients, time)?;
+        self.figures.rates.push(operations / start.elapsed().as_secs_f64());
+        Ok((self.server.cpu_seconds().await? - before) / operations)
     }
 
     /// Goes round the prepared keys, `at_once` at a time, so that most of them are always there.

@@ -1,5 +1,7 @@
 //! Figures as Markdown tables.
 
+use std::fmt;
+
 use anyhow::Result;
 
 use crate::measure::{Figures, Outcome};
@@ -14,10 +16,6 @@ pub struct Measured<'a> {
 impl Measured<'_> {
     fn sides(&self) -> impl Iterator<Item = (&Side, &Outcome)> {
         self.row.sides.iter().zip(self.outcomes.iter().flatten())
-    }
-
-    fn is_trial(&self) -> bool {
-        matches!(self.row.metric, Metric::Trial(_))
     }
 
     pub fn ours(&self) -> Option<&Figures> {
@@ -59,7 +57,7 @@ fn time(seconds: f64) -> String {
 fn cost(metric: Metric, figures: &Figures) -> String {
     let cost = median(figures.costs.iter().copied());
     match metric {
-        Metric::Cpu | Metric::Removal | Metric::Save | Metric::Load => format!("{} CPU", time(cost)),
+        Metric::Cpu | Metric::Removal | Metric::Save | Metric::Load | Metric::EndToEnd(_) => time(cost),
         Metric::HandOff => format!("{:.0}/s", 1.0 / cost),
         Metric::FillToReply => format!("{} p50", time(cost)),
         Metric::Memory => format!("{cost:.0} B"),
@@ -98,6 +96,7 @@ fn amount(unit: Unit, value: f64) -> String {
         Unit::Times => format!("{}x", rounded(value)),
         Unit::Share => format!("{:.1}%", value * 100.0),
         Unit::Count => format!("{value:.0}"),
+        Unit::Bytes => format!("{:.0} MB", value / 1e6),
     }
 }
 
@@ -108,105 +107,137 @@ fn within(limit: Limit, unit: Unit, value: f64) -> String {
     }
 }
 
-fn line(cells: &[&str]) {
-    println!("| {} |", cells.join(" | "));
+pub struct Table {
+    pub caption: &'static str,
+    lines: Vec<String>,
 }
 
-fn header(cells: &[&str]) {
-    line(cells);
-    println!("|{}", "---|".repeat(cells.len()));
-}
-
-pub fn print_comparisons(all: &[Measured]) {
-    let all: Vec<_> = all.iter().filter(|measured| !measured.is_trial()).collect();
-    if all.is_empty() {
-        return;
+impl Table {
+    pub fn new(caption: &'static str, header: &[&str]) -> Self {
+        let mut table = Self { caption, lines: Vec::new() };
+        table.line(header);
+        table.lines.push(format!("|{}", "---|".repeat(header.len())));
+        table
     }
-    header(&["work", "cachewall", "compared with", "its figure", "cachewall's speed (range)", "target"]);
+
+    pub fn line(&mut self, cells: &[&str]) {
+        self.lines.push(format!("| {} |", cells.join(" | ")));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.lines.len() == 2
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.lines.iter().try_for_each(|line| writeln!(out, "{line}"))
+    }
+}
+
+/// Of the rows that did not fail. Only the last table has targets, so that the others fit the manual as they are.
+pub fn tables(all: &[Measured]) -> [Table; 5] {
+    let mut comparisons = Table::new(
+        "Server CPU under pipelining, unless the unit is another",
+        &["work", "cachewall", "compared with", "its figure", "cachewall's speed (range)"],
+    );
+    let mut libraries = Table::new(
+        "End to end, from 50 threads of the library's own client",
+        &["work", "cachewall", "server CPU", "library", "its rate", "its server CPU"],
+    );
+    let mut trials = Table::new("Trials", &["trial", "done by", "outcome"]);
+    let mut traffic = Table::new(
+        "End to end, from 50 connections without pipelining",
+        &["work", "done by", "operations/s", "p50", "p99", "server CPU"],
+    );
+    let mut targets = Table::new("Targets", &["row", "against", "figure", "target"]);
     for measured in all {
-        let Row { title, metric, sides, .. } = measured.row;
-        let Some(ours) = measured.ours() else {
-            line(&[title, "**failed**", "", "", "", ""]);
-            continue;
+        let Some(ours) = measured.ours() else { continue };
+        match measured.row.metric {
+            Metric::Trial(_) => list_findings(measured, &mut trials),
+            Metric::EndToEnd(_) => compare_end_to_end(measured, ours, &mut libraries),
+            _ => compare(measured, ours, &mut comparisons),
+        }
+        list_traffic(measured, &mut traffic);
+        judge(measured, ours, &mut targets);
+    }
+    [comparisons, libraries, trials, traffic, targets]
+}
+
+/// The text for a row's first line, and nothing for its others.
+fn once(text: &str, line: usize) -> &str {
+    if line == 0 { text } else { "" }
+}
+
+fn compare(measured: &Measured, ours: &Figures, table: &mut Table) {
+    let Row { title, metric, sides, .. } = measured.row;
+    let our_cost = cost(*metric, ours);
+    if sides.len() == 1 {
+        table.line(&[title, &our_cost, "", "", ""]);
+    }
+    for (index, (side, outcome)) in measured.baselines().enumerate() {
+        let (their_cost, difference) = match outcome {
+            Ok(theirs) => (cost(*metric, theirs), difference(*metric, ours, theirs).0),
+            Err(reason) => (format!("not run: {reason}"), String::new()),
         };
-        let our_cost = cost(*metric, ours);
-        if sides.len() == 1 {
-            line(&[title, &our_cost, "", "", "", ""]);
-        }
-        for (index, (side, outcome)) in measured.baselines().enumerate() {
-            let (title, our_cost) = if index == 0 { (&**title, &*our_cost) } else { ("", "") };
-            match outcome {
-                Ok(theirs) => {
-                    let (shown, number) = difference(*metric, ours, theirs);
-                    let verdict = verdict(side.target, number);
-                    line(&[title, our_cost, &side.name, &cost(*metric, theirs), &shown, &verdict]);
-                }
-                Err(reason) => line(&[title, our_cost, &side.name, &format!("not run: {reason}"), "", ""]),
-            }
-        }
+        table.line(&[once(title, index), once(&our_cost, index), &side.name, &their_cost, &difference]);
     }
 }
 
-pub fn print_trials(all: &[Measured]) {
-    if !all.iter().any(Measured::is_trial) {
-        return;
-    }
-    println!("\nAgainst fixed limits:\n");
-    header(&["work", "figure", "median", "each round", "target"]);
-    for measured in all.iter().filter(|measured| measured.is_trial()) {
-        let Row { title, limits, .. } = measured.row;
-        if measured.ours().is_none() {
-            line(&[title, "**failed**", "", "", ""]);
-        }
-        for (index, (side, outcome)) in measured.sides().enumerate() {
-            let title = if index == 0 { title } else { &side.name };
-            match outcome {
-                Ok(figures) => print_findings(title, &figures.findings, limits),
-                Err(reason) => line(&[title, &format!("not run: {reason}"), "", "", ""]),
-            }
-        }
+fn compare_end_to_end(measured: &Measured, ours: &Figures, table: &mut Table) {
+    let Row { title, metric, .. } = measured.row;
+    let rate = |figures: &Figures| format!("{:.0}/s", median(figures.rates.iter().copied()));
+    for (side, outcome) in measured.baselines() {
+        let (their_rate, their_cost) = match outcome {
+            Ok(theirs) => (rate(theirs), cost(*metric, theirs)),
+            Err(reason) => (format!("not run: {reason}"), String::new()),
+        };
+        table.line(&[title, &rate(ours), &cost(*metric, ours), &side.name, &their_rate, &their_cost]);
     }
 }
 
-fn print_findings(title: &str, rounds: &[Vec<Finding>], limits: &[Limit]) {
-    for (index, &Finding { name, unit, .. }) in rounds[0].iter().enumerate() {
-        let values = rounds.iter().map(|findings| findings[index].value);
-        let each: Vec<_> = values.clone().map(|value| amount(unit, value)).collect();
-        let value = median(values);
-        let verdict = limits.get(index).map(|limit| within(*limit, unit, value)).unwrap_or_default();
-        line(&[if index == 0 { title } else { "" }, name, &amount(unit, value), &each.join(", "), &verdict]);
+/// Each finding at its median over the rounds.
+fn findings(figures: &Figures) -> impl Iterator<Item = Finding> {
+    figures.findings.first().into_iter().flatten().enumerate().map(|(index, finding)| Finding {
+        value: median(figures.findings.iter().map(|round| round[index].value)),
+        ..*finding
+    })
+}
+
+fn described(finding: &Finding) -> String {
+    format!("{} {}", amount(finding.unit, finding.value), finding.name)
+}
+
+fn list_findings(measured: &Measured, table: &mut Table) {
+    for (index, (side, outcome)) in measured.sides().enumerate() {
+        let outcome = match outcome {
+            Ok(figures) => Vec::from_iter(findings(figures).map(|finding| described(&finding))).join(", "),
+            Err(reason) => format!("not run: {reason}"),
+        };
+        table.line(&[once(&measured.row.title, index), &side.name, &outcome]);
     }
 }
 
-pub fn print_unpipelined(all: &[Measured]) {
-    let mut traffic = all
-        .iter()
-        .flat_map(|measured| measured.sides().enumerate().map(|(index, side)| (measured.row, index, side)))
-        .filter_map(|(row, index, (side, outcome))| {
-            Some((
-                if index == 0 { &*row.title } else { "" },
-                side,
-                outcome.as_ref().ok()?.unpipelined.as_ref()?,
-            ))
-        })
-        .peekable();
-    if traffic.peek().is_none() {
-        return;
-    }
-    println!("\nFrom 50 connections without pipelining, where the network hides most differences:\n");
-    header(&["work", "done by", "operations/s", "p50", "p99", "server CPU"]);
-    for (title, side, traffic) in traffic {
+fn list_traffic(measured: &Measured, table: &mut Table) {
+    for (index, (side, outcome)) in measured.sides().enumerate() {
+        let Ok(Figures { unpipelined: Some(traffic), .. }) = outcome else { continue };
         let operations = traffic.latency_ns.len() as f64;
         let rate = format!("{:.0}", operations / traffic.elapsed.as_secs_f64());
         let latency = |quantile| time(traffic.latency_ns.value_at_quantile(quantile) as f64 / 1e9);
-        line(&[
-            title,
-            &side.name,
-            &rate,
-            &latency(0.5),
-            &latency(0.99),
-            &time(traffic.cpu_seconds / operations),
-        ]);
+        let (title, cpu) = (once(&measured.row.title, index), time(traffic.cpu_seconds / operations));
+        table.line(&[title, &side.name, &rate, &latency(0.5), &latency(0.99), &cpu]);
+    }
+}
+
+fn judge(measured: &Measured, ours: &Figures, table: &mut Table) {
+    let Row { name, metric, limits, .. } = measured.row;
+    for (side, outcome) in measured.baselines().filter(|(side, _)| side.target.is_some()) {
+        let Ok(theirs) = outcome else { continue };
+        let (shown, number) = difference(*metric, ours, theirs);
+        table.line(&[name, &side.name, &shown, &verdict(side.target, number)]);
+    }
+    for (finding, limit) in findings(ours).zip(limits) {
+        table.line(&[name, "", &described(&finding), &within(*limit, finding.unit, finding.value)]);
     }
 }
 

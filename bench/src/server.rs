@@ -1,10 +1,10 @@
-//! A throwaway server on loopback, with the baselines' scripts loaded.
+//! A throwaway server on loopback, with the `SET NX` lock's script loaded.
 
 use std::fs::{self, File};
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::try_join_all;
@@ -42,6 +42,7 @@ struct Setup {
     binary: PathBuf,
     module: Option<PathBuf>,
     port: u16,
+    io_threads: u8,
     directory: TempDir,
 }
 
@@ -54,6 +55,9 @@ impl Setup {
         // flags, which RedisBloom does for every item.
         command.args(["--enable-debug-command", "yes", "--repl-diskless-sync-delay", "0"]);
         command.args(["--auto-aof-rewrite-percentage", "0", "--dir"]).arg(self.directory.path());
+        command.args(["--io-threads", &self.io_threads.to_string()]);
+        // A replica that falls behind while keys are prepared must not be dropped.
+        command.args(["--client-output-buffer-limit", "replica", "0", "0", "0"]);
         if let Some(module) = &self.module {
             command.arg("--loadmodule").arg(module);
         }
@@ -84,10 +88,11 @@ impl Setup {
 }
 
 impl Server {
-    pub async fn start(binary: &Path, module: Option<&Path>) -> Result<Self> {
+    pub async fn start(binary: &Path, module: Option<&Path>, io_threads: u8) -> Result<Self> {
         let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
         let directory = tempfile::tempdir()?;
-        let setup = Setup { binary: binary.into(), module: module.map(Path::to_owned), port, directory };
+        let setup =
+            Setup { binary: binary.into(), module: module.map(Path::to_owned), port, io_threads, directory };
         let (process, connection) = setup.launch().await?;
         Ok(Self { connection, replica: None, process, setup })
     }
@@ -103,6 +108,10 @@ impl Server {
     pub async fn fail_over(&mut self) -> Result<()> {
         *self = *self.replica.take().context("no replica to promote")?;
         self.connection.call(&["REPLICAOF", "NO", "ONE"]).await.map(drop)
+    }
+
+    pub fn port(&self) -> u16 {
+        self.setup.port
     }
 
     pub async fn connect(&self) -> Result<Connection> {
@@ -124,7 +133,7 @@ impl Server {
     }
 
     pub async fn attach_replica(&mut self) -> Result<()> {
-        let mut replica = Self::start(&self.setup.binary, self.setup.module.as_deref()).await?;
+        let mut replica = Self::start(&self.setup.binary, self.setup.module.as_deref(), 1).await?;
         replica.connection.call(&["REPLICAOF", "127.0.0.1", &self.setup.port.to_string()]).await?;
         // The primary counts it as online before it has loaded the snapshot.
         replica.await_field("replication", "master_link_status", "up").await?;
@@ -155,6 +164,15 @@ impl Server {
             .text("cachewall_tagged_keys")
             .is_some_and(|keys| keys != "0")
         {
+            sleep(POLL).await;
+        }
+        Ok(())
+    }
+
+    pub async fn await_blocked(&mut self, clients: usize) -> Result<()> {
+        let start = Instant::now();
+        while self.connection.info("clients").await?.number("blocked_clients")? != clients as f64 {
+            ensure!(start.elapsed().as_secs() < 60, "not all {clients} clients came to wait");
             sleep(POLL).await;
         }
         Ok(())

@@ -5,14 +5,16 @@
 //! | `text{n}` | the text and the operation's number, which is never used twice |
 //! | `text{any}` | the text and the number of a random prepared key |
 //! | `{value}`, `{token}` | the row's value; a lock token as long as a UUID, unique to the operation |
+//! | `{part}` | the start of the value, 10 bytes or more, of a length that varies with the operation |
 //! | `{0}`, `{1}` and so on | that element of the previous round trip's last reply |
 //! | `{stock}` | the next thousand of the items that a filter is prepared with |
 //! | `{known}`, `{unknown}`, `{mixed}` | a batch of those items, of others, or of both at random |
 //! | `{new}` | a batch of items to add |
 //! | `name.lua` | the script's SHA-1 |
+//! | `@name key` | the command that the side's library was recorded sending, for this key |
 //!
 //! A reply is written as its elements: text, a number, `nil`, `{int}`, `{positive}`, `{value}`, `...` for any
-//! that are left, or `{answers}` for a filter's answers about the command's items.
+//! that are left, or `{answers}` for a filter's answers about the command's items. Commas join an inner array's.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -22,14 +24,9 @@ use redis_protocol::resp2::types::Resp2Frame;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::connection::{Connection, Reply};
+use crate::recording;
 
-pub const SCRIPTS: [(&str, &str); 5] = [
-    ("read.lua", include_str!("../lua/read.lua")),
-    ("fill.lua", include_str!("../lua/fill.lua")),
-    ("lock.lua", include_str!("../lua/lock.lua")),
-    ("unlock.lua", include_str!("../lua/unlock.lua")),
-    ("delete-if-equal.lua", include_str!("../lua/delete-if-equal.lua")),
-];
+pub const SCRIPTS: [(&str, &str); 1] = [("delete-if-equal.lua", include_str!("../lua/delete-if-equal.lua"))];
 pub const STOCK_BATCH: u64 = 1000;
 
 #[derive(Clone, Copy)]
@@ -72,6 +69,34 @@ impl Operation {
         self
     }
 
+    pub fn load_script(script: &str) -> Self {
+        let mut operation = op("SCRIPT LOAD", "...");
+        operation.0[0][0].command.push(Word::Text(script.into()));
+        operation
+    }
+
+    /// Replaces each `@name key` with the recorded command, moved to that key and the row's value.
+    pub fn replay(&mut self, recorded: impl Fn(&str) -> Option<Vec<String>>) {
+        for call in self.0.iter_mut().flatten() {
+            let [Word::Text(name), key] = &call.command[..] else { continue };
+            let Some(mut command) = recorded(name) else { continue };
+            let in_page = |word: &str| word.starts_with(recording::PAGE_KEY_PREFIX);
+            command.dedup_by(|word, earlier| in_page(word) && in_page(earlier));
+            let moved = |word: &String| match (word.split_once(recording::KEY), key) {
+                (Some(("", "")), _) => key.clone(),
+                (Some((before, after)), Word::Numbered(text)) => {
+                    Word::Within(format!("{before}{text}"), after.into())
+                }
+                (Some(_), _) => panic!("only a `{{n}}` key can be part of another name"),
+                _ if in_page(word) => key.clone(),
+                _ if word.as_bytes() == recording::VALUE => Word::Value,
+                _ => Word::Text(word.clone()),
+            };
+            call.command = command.iter().map(moved).collect();
+            call.text = format!("{} {}", command[0], call.text);
+        }
+    }
+
     pub fn command_names(&self) -> impl Iterator<Item = &str> {
         self.0.iter().flatten().filter_map(|call| call.text.split(' ').next())
     }
@@ -89,8 +114,11 @@ pub struct Call {
 enum Word {
     Text(String),
     Numbered(String),
+    /// The number, between two texts.
+    Within(String, String),
     AnyKey(String),
     Value,
+    Part,
     Echo(usize),
     Items(Items),
 }
@@ -115,6 +143,7 @@ impl Word {
             "any" => Self::AnyKey(text.to_owned()),
             "token" => Self::Numbered("7c9e6679-7425-40de-944b-e07fc1".to_owned()),
             "value" => Self::Value,
+            "part" => Self::Part,
             "stock" => Self::Items(Items::Stock),
             "new" => Self::Items(Items::New),
             "known" => Self::Items(Items::Known),
@@ -146,6 +175,7 @@ enum Pattern {
     Value,
     Answers,
     Rest,
+    Array(Vec<Pattern>),
 }
 
 impl Pattern {
@@ -157,6 +187,7 @@ impl Pattern {
             "{value}" => Self::Value,
             "{answers}" => Self::Answers,
             "..." => Self::Rest,
+            _ if word.contains(',') => Self::Array(Self::parse(&word.replace(',', " "))),
             _ => word.parse().map_or_else(|_| Self::Text(word.to_owned()), Self::Number),
         };
         reply.split(' ').map(parse).collect()
@@ -227,12 +258,31 @@ impl Driver {
         numbers: Range<u64>,
         previous: &[Reply],
     ) -> Result<Option<Vec<Reply>>> {
-        for (index, number) in numbers.clone().enumerate() {
+        self.send(connection, calls, numbers.clone(), previous).await?;
+        self.receive(connection, calls, numbers).await
+    }
+
+    pub async fn send(
+        &self,
+        connection: &mut Connection,
+        calls: &[Call],
+        numbers: Range<u64>,
+        previous: &[Reply],
+    ) -> Result<()> {
+        for (index, number) in numbers.enumerate() {
             for call in calls {
                 self.write(connection, call, number, previous.get(index).map_or(&[], elements))?;
             }
         }
-        connection.send().await?;
+        connection.send().await
+    }
+
+    pub async fn receive(
+        &self,
+        connection: &mut Connection,
+        calls: &[Call],
+        numbers: Range<u64>,
+    ) -> Result<Option<Vec<Reply>>> {
         let mut last_replies = Vec::new();
         for number in numbers {
             let mut reply = Reply::Null;
@@ -267,7 +317,15 @@ impl Driver {
                 Word::Text(text) => connection.argument(&[text.as_bytes()]),
                 Word::Numbered(text) => numbered(connection, text, number),
                 Word::AnyKey(text) => numbered(connection, text, random(number) % self.scale.keys),
+                Word::Within(before, after) => {
+                    connection
+                        .argument(&[before, itoa::Buffer::new().format(number), after].map(str::as_bytes));
+                }
                 Word::Value => connection.argument(&[&self.value]),
+                Word::Part => {
+                    let length = 10 + random(number) % (self.scale.value_bytes - 9);
+                    connection.argument(&[&self.value[..length as usize]]);
+                }
                 Word::Echo(index) => match previous.get(*index) {
                     Some(Reply::Integer(integer)) => numbered(connection, "", u64::try_from(*integer)?),
                     Some(Reply::BulkString(bytes)) => connection.argument(&[bytes]),
@@ -304,25 +362,22 @@ impl Driver {
     }
 
     fn fits(&self, patterns: &[Pattern], call: &Call, number: u64, elements: &[Reply]) -> bool {
-        match (patterns, elements) {
-            ([], []) => true,
-            ([Pattern::Rest], rest) => !rest.iter().any(|element| matches!(element, Reply::Error(_))),
-            ([Pattern::Answers], answers) => self.answers_fit(call, number, answers),
-            ([pattern, patterns @ ..], [element, elements @ ..]) => {
-                let fits = match (pattern, element) {
-                    (Pattern::Nil, Reply::Null) | (Pattern::Integer, Reply::Integer(_)) => true,
-                    (Pattern::Positive, Reply::Integer(integer)) => *integer > 0,
-                    (Pattern::Number(expected), Reply::Integer(integer)) => expected == integer,
-                    (Pattern::Value, Reply::BulkString(bytes)) => *bytes == self.value,
-                    (Pattern::Text(text), Reply::SimpleString(bytes) | Reply::BulkString(bytes)) => {
-                        text.as_bytes() == bytes
-                    }
-                    _ => false,
-                };
-                fits && self.fits(patterns, call, number, elements)
-            }
-            _ => false,
-        }
+        let mut elements = elements.iter();
+        patterns.iter().all(|pattern| match pattern {
+            Pattern::Rest => !elements.any(|element| matches!(element, Reply::Error(_))),
+            Pattern::Answers => self.answers_fit(call, number, std::mem::take(&mut elements).as_slice()),
+            _ => match (pattern, elements.next()) {
+                (Pattern::Nil, Some(Reply::Null)) | (Pattern::Integer, Some(Reply::Integer(_))) => true,
+                (Pattern::Positive, Some(Reply::Integer(integer))) => *integer > 0,
+                (Pattern::Number(expected), Some(Reply::Integer(integer))) => expected == integer,
+                (Pattern::Value, Some(Reply::BulkString(bytes))) => *bytes == self.value,
+                (Pattern::Text(text), Some(Reply::SimpleString(bytes) | Reply::BulkString(bytes))) => {
+                    text.as_bytes() == bytes
+                }
+                (Pattern::Array(inner), Some(Reply::Array(parts))) => self.fits(inner, call, number, parts),
+                _ => false,
+            },
+        }) && elements.next().is_none()
     }
 
     /// A known item must be found. Any other may be mistaken for a known one, which is counted.
@@ -364,6 +419,24 @@ mod tests {
         assert!(!accepts(&read, vec![Reply::Error("hit".into()), Reply::Integer(1)]));
         assert!(!accepts(&op("GET", "{value}"), vec![Reply::BulkString("abc".into())]));
         assert!(!accepts(&op("INFO", "..."), vec![Reply::Error("ERR".into())]));
+    }
+
+    #[test]
+    fn an_inner_array_must_fit_too() {
+        let page = op("READ", "1,nil");
+        assert!(accepts(&page, vec![Reply::Array(vec![Reply::Integer(1), Reply::Null])]));
+        assert!(!accepts(&page, vec![Reply::Array(vec![Reply::Null, Reply::Null])]));
+    }
+
+    #[test]
+    fn a_replay_moves_the_names_that_are_made_from_the_key() {
+        let mut unlock = op("@unlock lock:{n}", "1");
+        unlock
+            .replay(|_| Some(["EVALSHA", "key:recorded", "latch:{key:recorded}:7"].map(String::from).into()));
+        let [_, Word::Numbered(key), Word::Within(before, after)] = &unlock.0[0][0].command[..] else {
+            panic!("the key was left as recorded")
+        };
+        assert_eq!([key, before, after], ["lock:", "latch:{lock:", "}:7"]);
     }
 
     #[test]

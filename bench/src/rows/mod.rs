@@ -1,15 +1,20 @@
 //! What is measured. A row is one piece of work; its sides are the ways to do it, cachewall's first.
 
+mod filters;
+pub mod headline;
+mod options;
 mod protection;
 mod recipes;
-pub mod targets;
 pub mod wide;
 
+use crate::library::Library;
+use crate::recording::Recording;
 use crate::trials::{Limit, Trial};
 use crate::work::{Operation, Scale};
 
 const MILLION: u64 = 1_000_000;
 const USUAL: Scale = Scale { keys: 100_000, value_bytes: 200, batch: 1 };
+const FEW: Scale = Scale { keys: 10_000, ..USUAL };
 
 pub struct Row {
     pub name: String,
@@ -19,6 +24,7 @@ pub struct Row {
     pub sides: Vec<Side>,
     pub replica: bool,
     pub aof: bool,
+    pub io_threads: u8,
     /// For a trial's first findings, in their order.
     pub limits: Vec<Limit>,
 }
@@ -27,12 +33,28 @@ pub struct Row {
 fn row(name: impl AsRef<str>, title: impl Into<String>, scale: Scale, sides: Vec<Side>) -> Row {
     let words: Vec<_> = name.as_ref().split(['.', ',', ' ']).filter(|word| !word.is_empty()).collect();
     let (name, title) = (words.join("-").to_lowercase(), title.into());
-    Row { name, title, metric: Metric::Cpu, scale, sides, replica: false, aof: false, limits: Vec::new() }
+    Row {
+        name,
+        title,
+        metric: Metric::Cpu,
+        scale,
+        sides,
+        replica: true,
+        aof: false,
+        io_threads: 1,
+        limits: Vec::new(),
+    }
 }
 
 impl Row {
     fn measuring(self, metric: Metric) -> Self {
-        Self { metric, ..self }
+        // A replica's backlog would count as the keys' memory, and it has no part in a snapshot.
+        let replica = self.replica && !matches!(metric, Metric::Memory | Metric::Save | Metric::Load);
+        Self { metric, replica, ..self }
+    }
+
+    fn alone(self) -> Self {
+        Self { replica: false, ..self }
     }
 
     fn trying(self, trial: Trial, limits: &[Limit]) -> Self {
@@ -51,6 +73,8 @@ pub enum Metric {
     Cpu,
     /// Server CPU per pipelined removal of prepared keys. The operation is: remove, then put back, which is not timed.
     Removal,
+    /// Server CPU and time per operation, when a library's program does the named work.
+    EndToEnd(&'static str),
     /// Time per change of holder. The operation is: acquire, release.
     HandOff,
     /// Median time from a fill to a waiter's reply. The operation is: miss, fill, a waiter's read.
@@ -93,6 +117,9 @@ pub enum Repeat {
 pub struct Side {
     pub name: String,
     pub module: Option<Module>,
+    /// Whose recorded commands the operations name, or whose program does the work.
+    pub library: Option<Library>,
+    by_sha: bool,
     pub preparation: Vec<(Repeat, Operation)>,
     pub operation: Operation,
     /// Connections in the measurements that do not pipeline.
@@ -107,6 +134,8 @@ fn plain(name: &str, operation: Operation) -> Side {
     Side {
         name: name.into(),
         module: None,
+        library: None,
+        by_sha: false,
         preparation: Vec::new(),
         operation,
         clients: 50,
@@ -120,6 +149,21 @@ fn cachewall(operation: Operation) -> Side {
 }
 
 impl Side {
+    /// Puts the library's commands in the place of their names.
+    pub fn replay(&mut self, recording: &Recording) {
+        let prepared = self.preparation.iter_mut().map(|(_, operation)| operation);
+        for operation in prepared.chain([&mut self.operation]) {
+            operation.replay(|name| recording.command(name, self.by_sha));
+        }
+        let scripts = recording.scripts.iter().map(|script| (Repeat::Once, Operation::load_script(script)));
+        self.preparation.splice(..0, scripts);
+    }
+
+    /// rockscache sends each script whole. This shows how much of its cost that is.
+    fn by_sha(self) -> Self {
+        Self { by_sha: true, ..self }.named("its scripts by EVALSHA")
+    }
+
     fn on(self, module: Module) -> Self {
         Self { module: Some(module), ..self }
     }

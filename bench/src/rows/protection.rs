@@ -1,20 +1,32 @@
-//! The default run's rows for what protects a database beyond one key: turns, tags, catching up and pages.
+//! The wide run's rows for what protects a database beyond one key: waiting, turns, tags and catching up.
 
 use std::time::Duration;
 
 use super::Repeat::{Once, PerKey, PerStockBatch};
 use super::recipes::*;
-use super::{MILLION, Metric, Row, Side, Target, USUAL, cachewall, plain, row, short};
+use super::{MILLION, Metric, Row, Side, Target, USUAL, cachewall, row, short};
 use crate::trials::Limit::{AtLeast, AtMost};
 use crate::trials::Reader::{Blocking, Polling, Quitting};
 use crate::trials::{CAP, Crowd, Outage, Trial};
 use crate::work::{Scale, op};
 
-const LOAD: &str = "load nil {positive} {positive}";
-
 pub fn rows() -> Vec<Row> {
-    let groups = [turns(), large_purges(), vec![small_purge()], tag_memory(), catching_up(), replicated()];
+    let groups = [waiting(), turns(), large_purges(), vec![small_purge()], tag_memory(), catching_up()];
     groups.into_iter().flatten().collect()
+}
+
+fn waiting() -> Vec<Row> {
+    let acquire = op("LOCK.ACQUIRE lock {token} 30000 MAXWAIT 60000", "{positive}");
+    let queue = cachewall(acquire.then("LOCK.RELEASE lock {token}", "1"));
+    let crowds = vec![queue.clone().clients(5000), queue.clients(10).named("10 contenders").target(0.8)];
+
+    let wait = fill().operation.then("CACHE.GETOREXPIRE key:{n} MAXWAIT 5000", HIT);
+    let poll = rockscache_fill().operation.then("@read key:{n}", "{value} nil").or_busy("nil ...");
+    let waiters = vec![cachewall(wait).clients(200), rockscache(poll).clients(200).target(10.0)];
+    vec![
+        row("hand-off-5k", "lock hand-off, 5,000 contenders", USUAL, crowds).measuring(Metric::HandOff),
+        row("fill-to-reply", "fill to reply, 200 waiters", USUAL, waiters).measuring(Metric::FillToReply),
+    ]
 }
 
 fn turns() -> Vec<Row> {
@@ -44,7 +56,7 @@ fn large_purges() -> Vec<Row> {
     let scale = Scale { keys: MILLION, ..USUAL };
     let purge = cachewall(op("CACHE.PURGETAGS 1 all", &MILLION.to_string()))
         .after(PerKey, op("CACHE.SET key:{n} {value} 3600000 TAGS 1 all", "OK"));
-    let rows = [("", "", false), ("-replica", ", with a replica", true)].map(|(name, setup, replica)| {
+    let rows = [("", "", true), ("-alone", ", no replica", false)].map(|(name, setup, replica)| {
         let title = format!("purge a tag of 1M keys{setup}");
         Row { replica, ..row(format!("tags-purge-1m{name}"), title, scale, vec![purge.clone()]) }
             .trying(Trial::Purge, &[AtMost(3.0), AtMost(0.005)])
@@ -76,6 +88,7 @@ fn small_purge() -> Row {
     let sides = vec![tagged(many), tagged(few).named("among 10k").target(0.8), strings(many), strings(few)];
     row("tags-purge-10", "purge a tag of 10 keys among 5M", Scale { keys: few / 10, ..USUAL }, sides)
         .measuring(Metric::Removal)
+        .alone()
 }
 
 fn tag_memory() -> Vec<Row> {
@@ -127,44 +140,7 @@ fn catching_up() -> Vec<Row> {
         let title = format!("filter of 10M ids and 1k after its mark, {name}");
         row(format!("catch-up-{name}"), title, Scale { keys, batch: 1_000, ..USUAL }, vec![side.clone()])
             .trying(Trial::CatchUp(outage), &[AtMost(1.0)])
+            .alone()
     });
     rows.into()
-}
-
-fn replicated() -> Vec<Row> {
-    let page = Scale { batch: 100, ..USUAL };
-    let mget = |name: &str| op(&format!("{name} {{known}}"), &["{value}"; 100].join(" "));
-    let items = op("CACHE.GETOREXPIRE item:{n}", LOAD).then("CACHE.FILL item:{n} {2} {value} 3600000", "1");
-    let pages = vec![
-        cachewall(mget("CACHE.MGET")).after(PerKey, items),
-        plain("plain MGET", mget("MGET")).after(PerKey, op("SET item:{n} {value} PX 3600000", "OK")),
-    ];
-
-    let guarded = op("CACHE.GETOREXPIRE key:{n} KEEPALIVE 60000 GROUP db 1000", LOAD)
-        .then("CACHE.FILL key:{n} {2} {value} 3600000 TAGS 2 table row:{n}", "1");
-    let fills = vec![cachewall(guarded), lua_fill(), fill().named("no options")];
-
-    // In this order, since a value that is stored after the purge is gone when the settle time ends.
-    let purges = vec![
-        cachewall(op("CACHE.SET key:{n} {value} 3600000", "OK").then("CACHE.PURGE key:{n} SETTLE 1000", "1")),
-        plain("plain SET and DEL", op("SET key:{n} {value} PX 3600000", "OK").then("DEL key:{n}", "1")),
-    ];
-
-    let screened = op("CACHE.GETOREXPIRE key:{any} FILTER filter item:{any}", "hit {value} nil {positive}");
-    let screened = reading(fill(), screened)
-        .after(Once, op("BF.RESERVE filter 0.01 1000000", "OK"))
-        .after(PerStockBatch, op("BF.MADD filter {stock}", "{answers}"))
-        .after(Once, op("CACHE.TRUST filter", "OK"));
-    let hits = vec![screened, lua_hit(), hit().named("no FILTER")];
-
-    let with_replica = |name, work, scale, sides| Row {
-        replica: true,
-        ..row(format!("replica-{name}"), format!("{work}, with a replica"), scale, sides)
-    };
-    vec![
-        with_replica("mget", "CACHE.MGET of 100", page, pages),
-        with_replica("fill", "miss and fill with GROUP, KEEPALIVE and 2 tags", USUAL, fills),
-        with_replica("purge", "CACHE.SET and CACHE.PURGE with SETTLE", USUAL, purges),
-        with_replica("filter", "hit with FILTER", USUAL, hits),
-    ]
 }

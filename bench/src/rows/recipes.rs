@@ -2,19 +2,31 @@
 
 use super::Repeat::{Once, PerKey, PerStockBatch};
 use super::{Module, Side, cachewall, plain};
+use crate::library::Library;
 use crate::work::{Operation, op};
 
-/// The Lua read's last arguments: now, the end of a new lease, and its owner.
-pub const LUA_LEASE: &str = "1800000000 1800000010 {token}";
+pub const LOAD: &str = "load nil {positive} {positive}";
+pub const HIT: &str = "hit {value} nil {positive}";
+/// Of a filter, unless a row says otherwise.
+pub const CAPACITY: u64 = 20_000_000;
+/// What the client packages send with every read, but for a cap that admits a whole pipeline.
+pub const PACKAGE_OPTIONS: &str = " LEASE 1000 KEEPALIVE 30000 GROUP default 1000 BREAKER 5 1000";
 
 pub fn fill() -> Side {
-    let miss = op("CACHE.GETOREXPIRE key:{n}", "load nil {positive} {positive}");
-    cachewall(miss.then("CACHE.FILL key:{n} {2} {value} 3600000", "1"))
+    cachewall(op("CACHE.GETOREXPIRE key:{n}", LOAD).then("CACHE.FILL key:{n} {2} {value} 3600000", "1"))
 }
 
-pub fn lua_fill() -> Side {
-    let miss = op(&format!("EVALSHA read.lua 1 key:{{n}} {LUA_LEASE}"), "nil load");
-    plain("rockscache-style Lua", miss.then("EVALSHA fill.lua 1 key:{n} {value} {token} 3600", "1"))
+pub fn package_fill(tags: &str) -> Side {
+    let miss = op(&format!("CACHE.GETOREXPIRE key:{{n}}{PACKAGE_OPTIONS}"), LOAD);
+    cachewall(miss.then(&format!("CACHE.FILL key:{{n}} {{2}} {{value}} 3600000 STALE 0{tags}"), "1"))
+}
+
+pub fn rockscache(operation: Operation) -> Side {
+    Side { library: Some(Library::Rockscache), ..plain("rockscache", operation) }
+}
+
+pub fn rockscache_fill() -> Side {
+    rockscache(op("@read key:{n}", "nil LOCKED").then("@fill key:{n}", "nil"))
 }
 
 pub fn plain_fill() -> Side {
@@ -27,15 +39,39 @@ pub fn reading(filler: Side, operation: Operation) -> Side {
 }
 
 pub fn hit() -> Side {
-    reading(fill(), op("CACHE.GETOREXPIRE key:{any}", "hit {value} nil {positive}"))
+    reading(fill(), op("CACHE.GETOREXPIRE key:{any}", HIT))
 }
 
-pub fn lua_hit() -> Side {
-    reading(lua_fill(), op(&format!("EVALSHA read.lua 1 key:{{any}} {LUA_LEASE}"), "{value} nil"))
+pub fn package_hit() -> Side {
+    reading(fill(), op(&format!("CACHE.GETOREXPIRE key:{{any}}{PACKAGE_OPTIONS}"), HIT))
+}
+
+pub fn rockscache_hit() -> Side {
+    reading(rockscache_fill(), op("@read key:{any}", "{value} nil"))
 }
 
 pub fn plain_hit() -> Side {
     reading(plain_fill(), op("GET key:{any}", "{value}")).named("plain GET")
+}
+
+fn read_page(command: &str, element: &str, keys: u64) -> Operation {
+    op(&format!("{command} {{known}}"), &vec![element; keys as usize].join(" "))
+}
+
+pub fn page(keys: u64) -> Side {
+    let items = op("CACHE.GETOREXPIRE item:{n}", LOAD).then("CACHE.FILL item:{n} {2} {value} 3600000", "1");
+    cachewall(read_page("CACHE.MGET", "{value}", keys)).after(PerKey, items)
+}
+
+pub fn plain_page(keys: u64) -> Side {
+    plain("plain MGET", read_page("MGET", "{value}", keys))
+        .after(PerKey, op("SET item:{n} {value} PX 3600000", "OK"))
+}
+
+/// Of 100 keys, as recorded.
+pub fn rockscache_page() -> Side {
+    rockscache(read_page("@read-page", "{value},nil", 100))
+        .after(PerKey, op("@read item:{n}", "nil LOCKED").then("@fill item:{n}", "nil"))
 }
 
 pub fn lock() -> Side {
@@ -44,8 +80,8 @@ pub fn lock() -> Side {
 }
 
 pub fn redisson_lock() -> Side {
-    let acquire = op("EVALSHA lock.lua 1 lock:{n} 30000 {token}", "nil");
-    plain("Redisson-style Lua", acquire.then("EVALSHA unlock.lua 2 lock:{n} receipt:{n} {token}", "1"))
+    let pair = op("@lock lock:{n}", "nil").then("@unlock lock:{n}", "1");
+    Side { library: Some(Library::Redisson), ..plain("Redisson", pair) }
 }
 
 fn set_nx() -> Operation {
@@ -85,6 +121,11 @@ pub fn cuckoo(capacity: u64, operation: Operation) -> Side {
 
 pub fn counting(capacity: u64, operation: Operation) -> Side {
     filter(operation, &format!("CBF.RESERVE filter 0.01 {capacity}"), "CBF.MADD filter {stock}")
+}
+
+/// The command makes a filter named `small`.
+pub fn reserve(command: &str) -> Side {
+    cachewall(op(command, "OK").and("DEL small", "1"))
 }
 
 /// The same commands, answered by RedisBloom.

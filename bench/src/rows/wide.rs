@@ -1,25 +1,30 @@
 //! The wide run: every command once, and the main ones from tiny to huge, to show cost that outgrows the work.
 
 use super::Repeat::{Once, PerKey};
+use super::filters::{self, beside_redisbloom};
 use super::recipes::*;
-use super::{Metric, Row, Side, USUAL, cachewall, row, short};
-use crate::work::{Operation, Scale, op};
-
-const CAPACITY: u64 = 20_000_000;
-const FEW: Scale = Scale { keys: 10_000, ..USUAL };
+use super::{FEW, Metric, Row, Side, USUAL, cachewall, options, protection, row, short};
+use crate::work::{Scale, op};
 
 pub fn rows() -> Vec<Row> {
-    let groups = [commands(), values(), keys(), batches(), holders(), durability(), snapshots()];
+    let groups = [
+        commands(),
+        options::rows(),
+        filters::rows(),
+        values(),
+        keys(),
+        batches(),
+        holders(),
+        durability(),
+        snapshots(),
+        protection::rows(),
+    ];
     groups.into_iter().flatten().collect()
-}
-
-fn beside_redisbloom(ours: Side) -> Vec<Side> {
-    vec![ours.clone(), redisbloom(&ours)]
 }
 
 /// A command that ends something is timed together with the one that begins it.
 fn commands() -> Vec<Row> {
-    let sides = [cache_commands(), lock_commands(), filter_commands()].into_iter().flatten();
+    let sides = [cache_commands(), lock_commands()].into_iter().flatten();
     sides.map(|(title, sides)| row(format!("command-{title}"), title, FEW, sides)).collect()
 }
 
@@ -33,11 +38,13 @@ fn cache_commands() -> Vec<(String, Vec<Side>)> {
     let grouped = miss(" GROUP db 1000 BREAKER 5 1000").then("CACHE.FILL key:{n} {2} {value} 3600000", "1");
     let refresh = op("CACHE.GETOREXPIRE key:0 REFRESH", "refresh {value} {positive} {positive}");
     let refresh = refresh.and("CACHE.SET key:0 {value} 3600000", "OK");
+    let untracked = hit().after(Once, op("CONFIG SET cachewall.hot-keys no", "OK"));
     let hot = warm("CACHE.HOTKEYS", "...").after(PerKey, hit().operation);
     alone([
         ("CACHE.GET", warm("CACHE.GET key:{any}", "hit {value} nil {positive}")),
         ("CACHE.INFO", warm("CACHE.INFO key:{any}", "kind entry ...")),
         ("CACHE.HOTKEYS", hot),
+        ("hit, hot keys untracked", untracked),
         ("CACHE.SET", cachewall(set.clone())),
         ("CACHE.SET, MARKSTALE", cachewall(set.and("CACHE.MARKSTALE key:{any}", "1"))),
         ("CACHE.GETOREXPIRE, ABSENT", cachewall(miss("").then("CACHE.ABSENT key:{n} {2}", "1"))),
@@ -78,82 +85,13 @@ fn alone<const N: usize>(sides: [(&str, Side); N]) -> Vec<(String, Vec<Side>)> {
     sides.into_iter().map(|(title, side)| (title.to_owned(), vec![side])).collect()
 }
 
-fn filter_commands() -> Vec<(String, Vec<Side>)> {
-    let on_filter = |(command, reply): (&str, &str)| {
-        let name = command.split(' ').next().unwrap_or_default();
-        let operation = op(command, reply);
-        let sides = match name.split('.').next() {
-            Some("BF") => beside_redisbloom(bloom(CAPACITY, operation)),
-            Some("CF") => beside_redisbloom(cuckoo(CAPACITY, operation)),
-            _ => vec![counting(CAPACITY, operation)],
-        };
-        (name.to_owned(), sides)
-    };
-    let mut all = Vec::from(
-        [
-            ("BF.ADD filter {new}", "{answers}"),
-            ("BF.INSERT filter ITEMS {new}", "{answers}"),
-            ("BF.EXISTS filter {mixed}", "{answers}"),
-            ("BF.CARD filter", "{positive}"),
-            ("BF.INFO filter", "Capacity ..."),
-            ("BF.DEBUG filter", "..."),
-            ("CF.ADDNX filter {new}", "{answers}"),
-            ("CF.INSERT filter ITEMS {new}", "{answers}"),
-            ("CF.INSERTNX filter ITEMS {new}", "{answers}"),
-            ("CF.EXISTS filter {mixed}", "{answers}"),
-            ("CF.COUNT filter {known}", "{positive}"),
-            ("CF.INFO filter", "Size ..."),
-            ("CF.COMPACT filter", "OK"),
-            ("CF.DEBUG filter", "..."),
-            ("CBF.EXISTS filter {mixed}", "{answers}"),
-            ("CBF.COUNT filter {known}", "{positive}"),
-            ("CBF.INFO filter", "..."),
-        ]
-        .map(on_filter),
-    );
-    let add_del = |kind| {
-        op(&format!("{kind}.ADD filter {{new}}"), "{answers}")
-            .then(&format!("{kind}.DEL filter {{new}}"), "1")
-    };
-    let reserve = |command| cachewall(op(command, "OK").and("DEL small", "1"));
-    all.extend(
-        [
-            ("CF.ADD, DEL", beside_redisbloom(cuckoo(CAPACITY, add_del("CF")))),
-            ("CBF.ADD, DEL", vec![counting(CAPACITY, add_del("CBF"))]),
-            ("BF.RESERVE 1k, DEL", beside_redisbloom(reserve("BF.RESERVE small 0.01 1000"))),
-            ("CF.RESERVE 1k, DEL", beside_redisbloom(reserve("CF.RESERVE small 1000"))),
-            ("CBF.RESERVE 1k, DEL", vec![reserve("CBF.RESERVE small 0.01 1000")]),
-            ("BF.SCANDUMP, LOADCHUNK 20k", beside_redisbloom(bloom(2 * FEW.keys, copy("BF")))),
-            ("CF.SCANDUMP, LOADCHUNK 20k", beside_redisbloom(cuckoo(2 * FEW.keys, copy("CF")))),
-            ("CBF.SCANDUMP, LOADCHUNK 20k", vec![counting(2 * FEW.keys, copy("CBF"))]),
-        ]
-        .map(|(title, sides)| (title.to_owned(), sides)),
-    );
-    all
-}
-
-/// Copies a filter that fits in a header and one chunk.
-fn copy(kind: &str) -> Operation {
-    let load = format!("{kind}.LOADCHUNK copy:{{n}} {{0}} {{1}}");
-    op(&format!("{kind}.SCANDUMP filter 0"), "{positive} ...")
-        .then(&load, "OK")
-        .and(&format!("{kind}.SCANDUMP filter {{0}}"), "{positive} ...")
-        .then(&load, "OK")
-        .and(&format!("{kind}.EXISTS copy:{{n}} {{known}}"), "1")
-        .and("DEL copy:{n}", "1")
-}
-
 fn values() -> Vec<Row> {
     let rows = [10, 1_000, 100_000, 1_000_000].map(|value_bytes| {
         let scale = Scale { value_bytes, keys: USUAL.keys.min(100_000_000 / value_bytes), ..USUAL };
         let size = short(value_bytes);
         let sized =
             |work, sides| row(format!("value-{work}-{size}"), format!("{work}, {size} bytes"), scale, sides);
-        [
-            sized("hit", vec![hit(), plain_hit()]),
-            sized("fill", vec![fill(), plain_fill()]),
-            sized("memory", vec![hit(), plain_hit().named("string with a TTL")]).measuring(Metric::Memory),
-        ]
+        [sized("hit", vec![hit(), plain_hit()]), sized("fill", vec![fill(), plain_fill()])]
     });
     by_work(rows)
 }
@@ -161,7 +99,7 @@ fn values() -> Vec<Row> {
 fn keys() -> Vec<Row> {
     // One command a key, because five million misses and fills would take most of the run.
     let written = |side, set| Side { preparation: vec![(PerKey, op(set, "OK"))], ..side };
-    let rows = [1_000, 100_000, 1_000_000, 5_000_000].map(|keys| {
+    let rows = [1_000, 5_000_000].map(|keys| {
         let (scale, count) = (Scale { keys, ..USUAL }, short(keys));
         let entries = written(hit(), "CACHE.SET key:{n} {value} 3600000");
         let strings = written(plain_hit(), "SET key:{n} {value} PX 3600000");
@@ -171,7 +109,7 @@ fn keys() -> Vec<Row> {
 }
 
 fn batches() -> Vec<Row> {
-    let rows = [1, 10, 100, 1_000, 10_000].map(|batch| {
+    let rows = [1, 100, 10_000].map(|batch| {
         let (scale, size) = (Scale { batch, ..USUAL }, short(batch));
         let sized = |work: &str, sides| {
             row(format!("batch-{work}-{size}"), format!("{work} of {size}"), scale, sides)
@@ -194,7 +132,7 @@ fn batches() -> Vec<Row> {
 }
 
 fn holders() -> Vec<Row> {
-    let rows = [1, 100, 10_000].map(|keys| {
+    let rows = [1, 10_000].map(|keys| {
         let (scale, count) = (Scale { keys, ..USUAL }, short(keys));
         let shared = |name, work, mode, operation| {
             let hold = op(&format!("LOCK.ACQUIRE lock holder:{{n}} 600000 {mode}"), "{positive}");
@@ -215,12 +153,7 @@ fn holders() -> Vec<Row> {
 }
 
 fn durability() -> Vec<Row> {
-    let setups = [
-        ("none", "no replica or AOF", false, false),
-        ("replica", "with a replica", true, false),
-        ("aof", "with AOF", false, true),
-        ("both", "with a replica and AOF", true, true),
-    ];
+    let setups = [("none", "no replica or AOF", false, false), ("aof", "with AOF alone", false, true)];
     let rows = setups.map(|(setup, described, replica, aof)| {
         let durable = |work, scale, sides| {
             let title = format!("{work}, {described}");
@@ -228,8 +161,7 @@ fn durability() -> Vec<Row> {
         };
         let add = bloom(CAPACITY, op("BF.MADD filter {new}", "{answers}"));
         [
-            durable("hit", FEW, vec![hit(), lua_hit()]),
-            durable("fill", FEW, vec![fill(), lua_fill()]),
+            durable("fill", FEW, vec![fill(), rockscache_fill()]),
             durable("lock", FEW, vec![lock(), set_nx_lua()]),
             durable("rate", FEW, vec![rate(), redis_cell()]),
             durable("BF.MADD of 100", Scale { batch: 100, ..FEW }, beside_redisbloom(add)),
@@ -244,12 +176,9 @@ fn snapshots() -> Vec<Row> {
             row(format!("{verb}-{name}"), format!("{verb} {what}"), Scale { keys, ..USUAL }, sides)
                 .measuring(metric)
         };
-        let entries = || vec![hit(), plain_hit().named("strings with a TTL")];
         let bloom = bloom(CAPACITY, op("BF.EXISTS filter {known}", "1"));
         let cuckoo = cuckoo(CAPACITY, op("CF.EXISTS filter {known}", "1"));
         [
-            snapshot("entries-10k", "10k entries", 10_000, entries()),
-            snapshot("entries-200k", "200k entries", 200_000, entries()),
             snapshot("bloom", "a Bloom filter, capacity 20M", 2_000_000, beside_redisbloom(bloom)),
             snapshot("cuckoo", "a cuckoo filter, capacity 20M", 2_000_000, beside_redisbloom(cuckoo)),
         ]

@@ -28,5 +28,5 @@ pub async fn after(runner: &mut Runner<'_>, outage: Outage) -> Result<Vec<Findin
         Outage::Failover => server.fail_over().await?,
     }
     driver.pipeline(&mut server.connection, &side.operation, driver.take_numbers(1)).await?;
-    Ok(vec![Unit::Seconds.of("time until trusted", start.elapsed().as_secs_f64())])
+    Ok(vec![Unit::Seconds.of("until trusted", start.elapsed().as_secs_f64())])
 }

@@ -1,6 +1,8 @@
-//! The measurements that are held against fixed limits, where there is no other side to compare with.
+//! The measurements that have findings of their own, in place of one cost to compare.
 
 mod catch_up;
+mod idle;
+mod large_value;
 mod purge;
 mod turns;
 
@@ -19,6 +21,10 @@ pub enum Trial {
     Purge,
     /// The operation makes the prepared filter trusted again, and shows that it is.
     CatchUp(Outage),
+    /// Every client blocks in the operation.
+    Idle,
+    /// The operation is what every client reads with. Before it may come a plain write, or a miss and the fill they wait for.
+    LargeValue,
 }
 
 /// One figure of one round.
@@ -34,6 +40,7 @@ pub enum Unit {
     Times,
     Share,
     Count,
+    Bytes,
 }
 
 #[derive(Clone, Copy)]
@@ -59,6 +66,8 @@ impl Trial {
             Self::Turns(crowd) => turns::share_places(runner, crowd).await,
             Self::Purge => purge::beside_pings(runner).await,
             Self::CatchUp(outage) => catch_up::after(runner, outage).await,
+            Self::Idle => idle::while_blocked(runner).await,
+            Self::LargeValue => large_value::to_many_readers(runner).await,
         }
     }
 }

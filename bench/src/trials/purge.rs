@@ -41,7 +41,7 @@ pub async fn beside_pings(runner: &mut Runner<'_>) -> Result<Vec<Finding>> {
 
     let over_limit = pings_ns.count_between(5_000_000, u64::MAX);
     Ok(vec![
-        Unit::Seconds.of("time", took.get().unwrap_or_default().as_secs_f64()),
+        Unit::Seconds.of("in all", took.get().unwrap_or_default().as_secs_f64()),
         Unit::Seconds.of("longest ping", pings_ns.max() as f64 / 1e9),
         Unit::Count.of("pings over 5 ms", over_limit as f64),
         Unit::Seconds.of("server CPU, pings included", cpu),

@@ -63,11 +63,11 @@ pub async fn share_places(runner: &Runner<'_>, crowd: Crowd) -> Result<Vec<Findi
     .await?;
 
     let loads = loads.into_inner();
-    let mut findings = vec![Unit::Share.of("places used", share_used(&loads, time))];
+    let mut findings = vec![Unit::Share.of("of places used", share_used(&loads, time))];
     // A quitter is gone before its turn, so it is ahead of nobody.
     let patient = readers.iter().filter(|reader| **reader != Reader::Quitting).count();
     if patient > CAP {
-        findings.push(Unit::Times.of("longest wait over a fair turn", longest_wait(&loads, patient)));
+        findings.push(Unit::Times.of("a fair turn at the longest", longest_wait(&loads, patient)));
     }
     Ok(findings)
 }
