@@ -188,12 +188,14 @@ def _skip_without_feature(request):
 
 @pytest.fixture
 def open_at(used_adapters, db):
-    """Opens an instance with exactly these settings. Gives it, and the call that opens it."""
+    """Opens an instance with exactly these settings. Gives it, and the ended call that opened it."""
 
     def start(process, address, options):
         app = App(process, db)
         used_adapters[process].append(app)
-        return app, app.call("open", redis=address, options=options)
+        opening = app.call("open", redis=address, options=options)
+        opening.outcome(adapters.START_PATIENCE)
+        return app, opening
 
     return start
 

@@ -19,6 +19,9 @@ from servers import PATIENCE, wait_until
 NAMES = ["java", "python:sync", "python:asyncio", "node:node-redis", "node:ioredis", "rust"]
 CLIENTS = Path(os.environ.get("CACHEWALL_CLIENTS", Path(__file__).parents[2])).resolve()
 
+# The first instance in a process loads its code, which is slow on a busy machine.
+START_PATIENCE = 120
+
 type Message = dict[str, Any]
 type Listener = Callable[[Question], None]
 
@@ -149,7 +152,7 @@ class Adapter:
         for job in [self._listen, self._write]:
             threading.Thread(target=job, daemon=True).start()
         try:
-            self.features: list[str] = self.start({"op": "features"}).result(seconds=120)
+            self.features: list[str] = self.start({"op": "features"}).result(START_PATIENCE)
         except (AssertionError, TimeoutError) as error:
             self.kill()
             raise RuntimeError(f"{name} did not start:\n{self.log()}") from error

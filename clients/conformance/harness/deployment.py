@@ -18,7 +18,8 @@ from servers import HOST, Server, wait_until
 
 # Early refresh is left to chance, so only the scenarios about it turn it on.
 WITH_MODULE = (servers.LOAD_MODULE, servers.LONG_BACKOFF, "cachewall.early-refresh no")
-PRODUCTION = ("io-threads 4", "appendonly yes")
+# More threads would spin for a small machine's cores, and an fsync would stall the server behind a busy disk.
+PRODUCTION = ("io-threads 2", "appendonly yes", "appendfsync no")
 
 
 @dataclass

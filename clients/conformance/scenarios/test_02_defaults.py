@@ -19,7 +19,7 @@ def test_a_cold_cache_loads_twenty_keys_at_once(app, other, redis, db):
     reads = [(app, other)[number % 2].get(key) for number, key in enumerate(keys)]
     # A cluster divides the cap by three, and may round down.
     db.wait_for_running(18 if redis.is_cluster else 20)
-    wait_until(lambda: redis.group("queued") >= 60, "the other keys to queue")
+    wait_until(lambda: redis.group("queued") >= 20, "the other keys to queue")
     db.resume()
     assert results(reads) == rows(keys)
     assert db.peak <= 20

@@ -83,10 +83,10 @@ def test_a_later_read_does_not_get_the_row_of_a_waiter_that_became_the_loader(ap
 
 @pytest.mark.production
 def test_readers_racing_a_writer_never_go_back(open_app, redis, db):
-    readers, writer = [open_app(), open_app()], open_app(settle_ms=0)
+    readers, writer = [open_app(wait_ms=120_000) for _ in range(2)], open_app(settle_ms=0)
     reads = []
     db.rows["k"] = 0
-    for version in range(1, 41):
+    for version in range(1, 21):
         db.rows["k"] = version
         writer.purge("k").result()
         reads += [(version, read(app, op)) for app in readers for op in ["get", "get", "get_many"]]

@@ -86,8 +86,6 @@ def test_a_large_filter_catches_up_from_its_mark_after_a_restart(app, redis):
     table.commit(20_001)
     table.begin_insert(20_002)
     server = redis.node_of("ids").server
-    # A slow disk holds writes back for up to two seconds.
-    wait_until(lambda: server.admin.info("persistence")["aof_buffer_length"] == 0, "the AOF to be written")
     server.kill()
     server.start()
     redis.wait_until_ready()

@@ -12,6 +12,11 @@ from harness.app import release, results
 from servers import wait_until
 
 
+def connect(app, *keys):
+    """On a busy machine the first connection to a key's node can take longer than a short ttl."""
+    wait_until(lambda: not app.lock(*keys, listener=lambda held: held.answer()).error(), "a first lock")
+
+
 def test_a_holder_has_the_fence_and_is_named_and_a_throw_releases(app, other, redis):
     lock = app.lock("l")
     held = lock.asked()
@@ -44,9 +49,12 @@ def test_thirty_callers_on_a_pool_of_ten_take_turns(open_app, redis):
 
 
 def test_a_hold_outlasts_its_ttl_and_a_wait_outlasts_the_time_out(app, open_app, redis):
+    hasty = open_app(timeout_ms=2500)
+    connect(app, "l")
+    connect(hasty, "l")
     lock = app.lock("l", ttl_ms=3000)
     lock.asked()
-    waiter = open_app(timeout_ms=2500).lock("l", wait_ms=60_000, ttl_ms=3000)
+    waiter = hasty.lock("l", wait_ms=60_000, ttl_ms=3000)
     redis.wait_for_lock_waiter("l")
     time.sleep(3.3)  # Longer than both.
     assert not waiter.questions
@@ -85,6 +93,7 @@ def test_several_keys_are_taken_in_order_and_all_or_none(app, redis):
 
 
 def test_the_holder_is_told_of_a_refused_renewal_and_of_silence(app, redis):
+    connect(app, "a", "b", "c", "l")
     taken, unnoticed = app.lock("a", "b", ttl_ms=2000), app.lock("c", ttl_ms=600_000)
     taken.asked()
     unnoticed.asked()

@@ -10,7 +10,7 @@ from servers import wait_until
 
 def test_lost_replies_cause_no_second_hold_and_no_false_loss(app, redis):
     acquire, renew = redis.lose_reply("LOCK.ACQUIRE", "l"), redis.lose_reply("LOCK.RENEW", "l")
-    lock = app.lock("l", ttl_ms=4000, wait_ms=20_000)
+    lock = app.lock("l", wait_ms=20_000)
     held = lock.asked()
     assert f":{held.message['fence']}\r\n".encode() == acquire.sprung().reply
     assert [holder["holds"] for holder in redis.holders("l")] == [1]
