@@ -85,16 +85,19 @@ final class Storms {
         var results = Rounds.alternate(ROUNDS, sides, contender -> play(contender, pool, storm));
         for (var i = 0; i < sides.size(); i++) {
             var rounds = results.get(i);
-            table.row(
-                    "%s | %s | %,.0f | %,.0f | %d | %,.0f | %d | %d",
-                    i == 0 ? name : "",
-                    sides.get(i).name(),
-                    Table.median(rounds, Result::requests),
-                    Table.median(rounds, result -> result.load.queries()),
-                    rounds.stream().mapToInt(result -> result.load.peak()).max().orElseThrow(),
-                    Table.median(rounds, Result::p99Millis),
-                    rounds.stream().mapToInt(Result::wrong).sum(),
-                    rounds.stream().mapToInt(Result::errors).sum());
+            table.row("%s | %s | %,.0f | %,.0f | %d | %,.0f | %d | %d"
+                    .formatted(
+                            i == 0 ? name : "",
+                            sides.get(i).name(),
+                            Table.median(rounds, Result::requests),
+                            Table.median(rounds, result -> result.load.queries()),
+                            rounds.stream()
+                                    .mapToInt(result -> result.load.peak())
+                                    .max()
+                                    .orElseThrow(),
+                            Table.median(rounds, Result::p99Millis),
+                            rounds.stream().mapToInt(Result::wrong).sum(),
+                            rounds.stream().mapToInt(Result::errors).sum()));
         }
     }
 

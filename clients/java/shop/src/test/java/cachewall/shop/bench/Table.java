@@ -1,7 +1,6 @@
 package cachewall.shop.bench;
 
 import java.util.List;
-import java.util.Locale;
 import java.util.function.ToDoubleFunction;
 
 /** Prints Markdown, a row at a time. */
@@ -13,12 +12,12 @@ final class Table {
         this.columns = List.of(columns);
     }
 
-    void row(String format, Object... cells) {
+    void row(String cells) {
         if (!hasBegun) {
             System.out.println("\n| " + String.join(" | ", columns) + " |\n" + "|---".repeat(columns.size()) + "|");
             hasBegun = true;
         }
-        System.out.println("| " + String.format(Locale.ROOT, format, cells) + " |");
+        System.out.println("| " + cells + " |");
     }
 
     static <T> double median(List<T> rounds, ToDoubleFunction<T> figure) {
