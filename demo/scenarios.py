@@ -129,10 +129,11 @@ class Scenario(NamedTuple):
     fresh_ms: int = 600_000
 
 
+AVALANCHE = Scenario("avalanche", "all keys are gone at once", avalanche)
 SCENARIOS = (
     Scenario("penetration", "ids that do not exist", penetration),
     Scenario("breakdown", "a hot key keeps expiring", breakdown, fresh_ms=500),
-    Scenario("avalanche", "all keys are gone at once", avalanche),
+    AVALANCHE,
     Scenario("stale write-back", "rows change while loading", write_back),
     Scenario("cold pages", f"{PAGE_ROWS} rows each, overlapping", cold_pages),
     Scenario("outdated lists", "rows change, some mid-load", changing_lists),

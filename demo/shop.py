@@ -19,6 +19,8 @@ type Prices = dict[int, bytes]
 class Shop:
     def __init__(self, file: Path) -> None:
         self.queries = self.rows = self.peak = self._at_once = 0
+        self.timeline: list[tuple[float, int]] = []
+        """Each time that the number of running or queued queries changed, and that number."""
         self.prices = dict.fromkeys(PRODUCTS, 100)
         """What is committed, to judge the answers by."""
         self.was_read: defaultdict[int, asyncio.Event] = defaultdict(asyncio.Event)
@@ -46,12 +48,16 @@ class Shop:
 
         self.queries += 1
         self.rows += len(products)
-        self._at_once += 1
-        self.peak = max(self.peak, self._at_once)
+        self._count(+1)
         try:
             return await loop.run_in_executor(self._pool, query)
         finally:
-            self._at_once -= 1
+            self._count(-1)
+
+    def _count(self, change: int) -> None:
+        self._at_once += change
+        self.peak = max(self.peak, self._at_once)
+        self.timeline.append((time.perf_counter(), self._at_once))
 
     async def price(self, product: int) -> bytes | None:
         return (await self.select([product])).get(product)
