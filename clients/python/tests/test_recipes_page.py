@@ -1,14 +1,16 @@
-"""The calls that docs/recipes.md shows, and those that it showed for the file that was copied in 0.1."""
+"""The example in the project's README, and the calls that the manual showed for the file that was copied in 0.1."""
 
 import ast
 import asyncio
+from functools import partial
 
 import pytest
 
+import cachewall
 from cachewall import BYTES, Cache, LockBusyError, LockLostError, call, lock
-from support import PACKAGE, Query, everywhere, examples_in, no_load
+from support import PACKAGE, PATIENT, Query, everywhere, examples_in, no_load
 
-(TODAYS_EXAMPLE,) = examples_in(PACKAGE / "../../docs/recipes.md")
+(README_EXAMPLE,) = examples_in(PACKAGE / "../../README.md")
 FIRST_EXAMPLE = """
 cache = Cache(redis, group="shop-db", max_loads=20, fresh_ms=60_000, stale_ms=300_000)
 
@@ -20,8 +22,21 @@ await redis.delete("product:7")  # after the commit
 """
 
 
+def test_the_readmes_example_queries_once_until_the_purge(url, monkeypatch):
+    monkeypatch.setattr(cachewall, "SyncCache", partial(cachewall.SyncCache, **PATIENT))
+    queried = []
+    names = {"select_product": lambda product_id: queried.append(product_id) or "lamp"}
+    before, after = README_EXAMPLE.split("redis://127.0.0.1:6379")
+    exec(before + url + after, names)
+    with names["cache"]:
+        assert queried == [7]
+        assert (names["product"](7), queried) == ("lamp", [7, 7])
+
+
 @everywhere
-@pytest.mark.parametrize("example", [FIRST_EXAMPLE, TODAYS_EXAMPLE], ids=["first", "today"])
+@pytest.mark.parametrize(
+    "example", [FIRST_EXAMPLE, FIRST_EXAMPLE.replace("lock(redis, ", "cache.lock(")], ids=["0.1", "now"]
+)
 async def test_the_example(redis, example):
     seen = []
 
