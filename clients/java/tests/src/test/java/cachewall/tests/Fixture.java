@@ -74,7 +74,12 @@ abstract class Fixture {
     }
 
     static void waitUntil(Callable<Boolean> condition) {
-        Awaitility.await().pollInterval(Duration.ofMillis(5)).atMost(PATIENCE).until(condition);
+        Awaitility.await()
+                .pollInSameThread()
+                .pollDelay(Duration.ZERO)
+                .pollInterval(Duration.ofMillis(5))
+                .atMost(PATIENCE)
+                .until(condition);
     }
 
     @AfterEach

@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import cachewall.CachewallException.Unstorable;
 import com.fasterxml.jackson.annotation.JsonIgnore;
 import com.fasterxml.jackson.annotation.JsonTypeInfo;
+import io.lettuce.core.ScriptOutputType;
 import java.io.Serializable;
 import java.math.BigDecimal;
 import java.time.Duration;
@@ -13,6 +14,7 @@ import java.time.Instant;
 import java.time.LocalDate;
 import java.time.ZonedDateTime;
 import java.util.Comparator;
+import java.util.HashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Locale;
@@ -26,10 +28,14 @@ import java.util.function.Supplier;
 import org.junit.jupiter.api.Test;
 import org.springframework.cache.CacheManager;
 import org.springframework.cache.annotation.Cacheable;
+import org.springframework.context.annotation.Bean;
 import org.springframework.data.domain.Page;
 import org.springframework.data.domain.PageImpl;
 import org.springframework.data.domain.PageRequest;
 import org.springframework.data.domain.Sort;
+import org.springframework.data.redis.cache.RedisCacheConfiguration;
+import org.springframework.data.redis.serializer.RedisSerializationContext.SerializationPair;
+import org.springframework.data.redis.serializer.RedisSerializer;
 import org.springframework.util.LinkedCaseInsensitiveMap;
 
 class ValuesTest extends Fixture {
@@ -199,6 +205,24 @@ class ValuesTest extends Fixture {
         var typed = bean(Typed.class, "cachewall.caches.users.format=serializer");
         typed.user(Admin::new);
         assertThat(typed.user(() -> null)).isInstanceOf(Admin.class);
+    }
+
+    static class SpringsJson {
+        @Bean
+        RedisCacheConfiguration configuration() {
+            return RedisCacheConfiguration.defaultCacheConfig()
+                    .serializeValuesWith(SerializationPair.fromSerializer(RedisSerializer.json()));
+        }
+    }
+
+    @Test
+    void springsJsonSerializerIsKept() {
+        var typed = bean(Typed.class, SpringsJson.class);
+        typed.map(() -> new HashMap<>(Map.of("id", 5L)));
+        assertThat(typed.map(() -> null)).isEqualTo(Map.of("id", 5L));
+        assertThat(redis.commands()
+                        .<String>eval("return redis.call('CACHE.GET', 'maps::0')[2]", ScriptOutputType.VALUE))
+                .contains("java.util.HashMap");
     }
 
     @Test
