@@ -44,7 +44,10 @@ impl Library {
             Self::Redisson => {
                 fetch_jars(&self.directory())?;
                 let quiet = ["-Dslf4j.internal.verbosity=ERROR", "--enable-native-access=ALL-UNNAMED"];
-                ("java", [&quiet[..], &["-cp", "@target/classpath", "src/main/java/Driver.java"]].concat())
+                (
+                    "java",
+                    [&quiet[..], &["-cp", "@target/classpath", "src/main/java/bench/Driver.java"]].concat(),
+                )
             }
         };
         let mut command = Command::new(tool);

@@ -155,7 +155,10 @@ impl<'a> Runner<'a> {
                 Repeat::PerKey => keys,
                 Repeat::PerStockBatch => keys.div_ceil(STOCK_BATCH),
             };
-            self.driver.pipeline(&mut connection, operation, 0..count).await?;
+            // Each round trip waits for the scheduler, which on a busy machine would take most of the run.
+            let depth =
+                if matches!(repeat, Repeat::PerKey) { self.driver.depth().pow(2).min(5_000) } else { 200 };
+            self.driver.pipeline_at(depth, &mut connection, operation, 0..count).await?;
         }
         Ok(())
     }
@@ -217,7 +220,9 @@ impl<'a> Runner<'a> {
         let before = self.server.used_bytes().await?;
         self.prepare().await?;
         // Reading the keys finishes any rehashing.
-        self.driver.pipeline(&mut self.server.connect().await?, &self.side.operation, 0..keys).await?;
+        self.driver
+            .pipeline_at(5_000, &mut self.server.connect().await?, &self.side.operation, 0..keys)
+            .await?;
         Ok((self.server.used_bytes().await? - before) / keys as f64)
     }
 

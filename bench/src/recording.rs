@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use redis_protocol::resp2::types::Resp2Frame;
+use tokio::time::sleep;
 
 use crate::library::Library;
 use crate::server::Server;
@@ -25,7 +26,7 @@ impl Recording {
     pub async fn make(library: Library, binary: &Path) -> Result<Self> {
         let names: &[_] = match library {
             Library::Rockscache => &["@read", "@fill", "@read-page", "@fill-page"],
-            Library::Redisson => &["@lock", "@unlock"],
+            Library::Redisson => &["@lock", "@unlock", "@drop-receipt"],
         };
         let mut server = Server::start(binary, None, 1).await?;
         let mut program = library.start(server.port())?;
@@ -34,6 +35,8 @@ impl Recording {
             let mut monitor = server.connect().await?;
             monitor.call(&["MONITOR"]).await?;
             program.repeat("record", 1, Duration::ZERO)?;
+            // For any command that the library sends without waiting for it.
+            sleep(Duration::from_millis(200)).await;
             server.connection.call(&["ECHO", "end"]).await?;
             let mut commands = Vec::new();
             loop {

@@ -239,8 +239,18 @@ impl Driver {
     }
 
     pub async fn pipeline(&self, connection: &mut Connection, op: &Operation, all: Range<u64>) -> Result<()> {
-        for first in all.clone().step_by(self.depth() as usize) {
-            let numbers = first..all.end.min(first + self.depth());
+        self.pipeline_at(self.depth(), connection, op, all).await
+    }
+
+    pub async fn pipeline_at(
+        &self,
+        depth: u64,
+        connection: &mut Connection,
+        op: &Operation,
+        all: Range<u64>,
+    ) -> Result<()> {
+        for first in all.clone().step_by(depth as usize) {
+            let numbers = first..all.end.min(first + depth);
             let mut replies = Vec::new();
             for calls in &op.0 {
                 replies =

@@ -80,7 +80,7 @@ pub fn lock() -> Side {
 }
 
 pub fn redisson_lock() -> Side {
-    let pair = op("@lock lock:{n}", "nil").then("@unlock lock:{n}", "1");
+    let pair = op("@lock lock:{n}", "nil").then("@unlock lock:{n}", "1").then("@drop-receipt lock:{n}", "1");
     Side { library: Some(Library::Redisson), ..plain("Redisson", pair) }
 }
 

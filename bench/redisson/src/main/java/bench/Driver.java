@@ -1,3 +1,5 @@
+package bench;
+
 import java.time.Instant;
 import java.util.Collections;
 import java.util.UUID;
@@ -64,6 +66,7 @@ final class Driver {
         return done;
     }
 
+    @SuppressWarnings("LockNotBeforeTry") // Nothing runs under the lock.
     private void theirs(String name) {
         var lock = redisson.getLock(name);
         lock.lock(TTL_MS, TimeUnit.MILLISECONDS);
