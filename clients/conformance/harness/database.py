@@ -62,7 +62,8 @@ class Database:
         self._is_paused = True
 
     def answer_new_queries(self) -> None:
-        self._is_paused = False
+        with self._lock:
+            self._is_paused = False
 
     def resume(self) -> None:
         with self._lock:

@@ -9,6 +9,7 @@ import pytest
 
 from harness.app import results
 from harness.database import row
+from servers import wait_until
 
 pytestmark = pytest.mark.needs("transactions")
 
@@ -29,12 +30,13 @@ def test_an_uncommitted_row_is_neither_stored_nor_shared(open_app, db, end):
         db.rows[key] = "uncommitted"
         db.pause()
         inside = read(transaction, op, key)
-        query = db.next_query()
+        # An outside read of the last round may begin its query only now.
+        wait_until(lambda key=key: key in db.loaded, "the transaction's query")
         db.answer_new_queries()
         del db.rows[key]
         outside += [app.get(key) for _ in range(3)]
         app.get("bystander").result()
-        query.finish()
+        db.resume()
         assert inside.result() in ("uncommitted", ["uncommitted"])
     transaction.answer() if end == "commit" else transaction.throw("bug")
     assert transaction.call.error() == (None if end == "commit" else "loader")
