@@ -89,7 +89,12 @@ type peer struct{ cache *rockscache.Client }
 
 func (p peer) record() error {
 	_, rowErr := p.cache.Fetch("key:recorded", time.Hour, func() (string, error) { return value, nil })
-	_, pageErr := p.cache.FetchBatch(pageKeys(), time.Hour, func(missing []int) (map[int]string, error) {
+	// Random keys could repeat, and rockscache would send one more command for that.
+	keys := make([]string, pageSize)
+	for index := range keys {
+		keys[index] = "item:" + strconv.Itoa(index)
+	}
+	_, pageErr := p.cache.FetchBatch(keys, time.Hour, func(missing []int) (map[int]string, error) {
 		rows := map[int]string{}
 		for _, index := range missing {
 			rows[index] = value

@@ -50,7 +50,7 @@ impl Recording {
         };
         // Only the first time does a library connect and load its scripts.
         let (first, steady) = (watch().await?, watch().await?);
-        ensure!(steady.len() == names.len(), "{library:?} sent {steady:?} for {names:?}");
+        ensure!(steady.len() == names.len(), "{library:?} sent {} commands for {names:?}", steady.len());
         let scripts = first.iter().filter_map(|command| match &command[..] {
             [name, script, ..] if name == "EVAL" => Some(script.clone()),
             [name, _, script] if name == "SCRIPT" => Some(script.clone()),

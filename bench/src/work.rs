@@ -13,7 +13,7 @@
 //! | `name.lua` | the script's SHA-1 |
 //! | `@name key` | the command that the side's library was recorded sending, for this key |
 //!
-//! A reply is written as its elements: text, a number, `nil`, `{int}`, `{positive}`, `{value}`, `...` for any
+//! A reply is written as its elements: text, a number, `nil`, `_` for anything, `{int}`, `{positive}`, `{value}`, `...` for any
 //! that are left, or `{answers}` for a filter's answers about the command's items. Commas join an inner array's.
 
 use std::cell::Cell;
@@ -170,6 +170,7 @@ enum Pattern {
     Text(String),
     Number(i64),
     Nil,
+    Any,
     Integer,
     Positive,
     Value,
@@ -182,6 +183,7 @@ impl Pattern {
     fn parse(reply: &str) -> Vec<Self> {
         let parse = |word: &str| match word {
             "nil" => Self::Nil,
+            "_" => Self::Any,
             "{int}" => Self::Integer,
             "{positive}" => Self::Positive,
             "{value}" => Self::Value,
@@ -378,6 +380,7 @@ impl Driver {
             Pattern::Answers => self.answers_fit(call, number, std::mem::take(&mut elements).as_slice()),
             _ => match (pattern, elements.next()) {
                 (Pattern::Nil, Some(Reply::Null)) | (Pattern::Integer, Some(Reply::Integer(_))) => true,
+                (Pattern::Any, Some(_)) => true,
                 (Pattern::Positive, Some(Reply::Integer(integer))) => *integer > 0,
                 (Pattern::Number(expected), Some(Reply::Integer(integer))) => expected == integer,
                 (Pattern::Value, Some(Reply::BulkString(bytes))) => *bytes == self.value,

@@ -120,8 +120,8 @@ fn large_values() -> Vec<Row> {
             .alone()
     };
     let limit = op("CONFIG SET maxmemory 300mb maxmemory-policy allkeys-lru", "OK");
-    let read = op("CACHE.GETOREXPIRE key:0", HIT);
-    let get = op("GET key:0", "{value}");
+    let read = op("CACHE.GETOREXPIRE key:0", HIT).or_busy("_ nil ...");
+    let get = op("GET key:0", "{value}").or_busy("nil");
     let crowd = [reading(fill(), read), reading(plain_fill(), get).named("plain GET")];
     let crowd = crowd.map(|side| side.after(Once, limit.clone()));
 

@@ -12,7 +12,8 @@ use futures_util::future::{try_join, try_join_all};
 use super::{Finding, Unit};
 use crate::measure::Runner;
 
-/// The findings are: evictions, the growth of memory at its peak, the longest ping, and the time until all have the value.
+/// The findings are: evictions, readers that found the value evicted, the growth of memory at its peak, the longest
+/// ping, and the time until the last reply.
 pub async fn to_many_readers(runner: &mut Runner<'_>) -> Result<Vec<Finding>> {
     // Nothing else resets the peak.
     runner.server.restart().await?;
@@ -48,9 +49,10 @@ pub async fn to_many_readers(runner: &mut Runner<'_>) -> Result<Vec<Finding>> {
         let Some(fill) = fill else { return Ok(None) };
         driver.exchange(&mut server.connection, fill, 0..1, &lease).await
     };
-    let reading =
-        readers.into_iter().map(async |mut reader| driver.receive(&mut reader, read, 0..1).await.map(drop));
-    try_join(filling, try_join_all(reading)).await?;
+    let reading = readers
+        .into_iter()
+        .map(async |mut reader| driver.receive(&mut reader, read, 0..1).await.map(|reply| reply.is_none()));
+    let (_, missed) = try_join(filling, try_join_all(reading)).await?;
     let time = start.elapsed();
     drop(stop);
 
@@ -58,6 +60,7 @@ pub async fn to_many_readers(runner: &mut Runner<'_>) -> Result<Vec<Finding>> {
     let peak = server.connection.info("memory").await?.number("used_memory_peak")?;
     Ok(vec![
         Unit::Count.of("keys evicted", server.connection.info("stats").await?.number("evicted_keys")?),
+        Unit::Count.of("misses", missed.into_iter().filter(|missed| *missed).count() as f64),
         Unit::Bytes.of("more memory", peak - used),
         Unit::Seconds.of("longest ping", ping.as_secs_f64()),
         Unit::Seconds.of("in all", time.as_secs_f64()),
