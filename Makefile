@@ -14,7 +14,7 @@ ARCHIVE := cachewall-$(VERSION)-$(shell uname -s | tr A-Z a-z)-$(shell uname -m)
 # Put before a command that needs a server and the module.
 WITH_SERVER = CACHEWALL_SERVER="$$(scripts/setup)" CACHEWALL_MODULE="$$(cd "$(RELEASE)" && pwd)/$(LIBRARY)"
 
-.PHONY: build run test lint demo clients conformance bench docs soak fuzz install dist help
+.PHONY: build run test test-upgrade test-monitoring lint demo clients conformance bench docs soak fuzz install dist help
 
 build: ## Build the module, first installing what is missing
 	@scripts/setup >/dev/null
@@ -26,6 +26,13 @@ run: build ## Start a throwaway server with the module (PORT=6379)
 
 test: build ## Run the tests (ARGS=name runs some, SETUP=production adds I/O threads and an AOF)
 	$(WITH_SERVER) CACHEWALL_SETUP="$(or $(SETUP),$(CACHEWALL_SETUP))" cargo test --locked -- $(ARGS)
+
+test-upgrade: build ## Upgrade live servers from the last release (needs the git history)
+	released="$$(scripts/released-module)" && CACHEWALL_RELEASED_MODULE="$$released" $(WITH_SERVER) \
+		cargo test --locked --test server -- --ignored upgrade::
+
+test-monitoring: build ## Test the exporter's script, the alerts and the dashboard (needs Debian)
+	$(WITH_SERVER) monitoring/check
 
 lint: ## Check formatting and lints
 	cargo fmt --all --check
@@ -68,9 +75,9 @@ dist: build ## Pack the module, its config, the client packages and the manual i
 	rm -rf "dist/$(ARCHIVE)" && mkdir -p "dist/$(ARCHIVE)"
 	cp "$(RELEASE)/$(LIBRARY)" "dist/$(ARCHIVE)"
 	tar -c --exclude=node_modules --exclude=target --exclude=dist --exclude='.*_cache' --exclude=.venv --exclude=__pycache__ \
-		module.conf README.md CHANGELOG.md docs clients demo | tar -x -C "dist/$(ARCHIVE)"
+		module.conf README.md CHANGELOG.md docs clients demo monitoring | tar -x -C "dist/$(ARCHIVE)"
 	cd dist && tar -czf "$(ARCHIVE).tar.gz" "$(ARCHIVE)" && rm -r "$(ARCHIVE)"
 	cd dist && sha256sum "$(ARCHIVE).tar.gz" >"$(ARCHIVE).tar.gz.sha256"
 
 help: ## List the targets
-	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile
