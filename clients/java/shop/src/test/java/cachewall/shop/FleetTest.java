@@ -98,6 +98,8 @@ class FleetTest {
 
     @Test
     void aPageSharesItsEntriesWithTheAnnotations() throws Exception {
+        // Another test's purge of the pages outlasts a flush, and until it has settled no page is kept.
+        Thread.sleep(Prices.SETTLE);
         var page = site(0).get("/shops?page=2").shops();
         assertThat(page).hasSize(20).first().isEqualTo(site(1).get("/shops/41").shop());
         assertThat(site(1).get("/shops?page=2").shops()).isEqualTo(page);
