@@ -51,7 +51,7 @@ fn tags() -> Vec<Row> {
             ("settle", "CACHE.PURGETAGS SETTLE that finds nothing", purge(" SETTLE 1000")),
         ]
         .map(|(name, work, side)| {
-            row(format!("tags-{name}-{size}"), format!("{work}, {size} tags"), scale, vec![side])
+            row(format!("tags-{name}-{size}"), format!("{work}, TAGS {size}"), scale, vec![side])
         })
     });
     let soft = cachewall(op("CACHE.PURGETAGS 1 tag:{n} SOFT", "1").then(SET_TAGGED, "OK"))
@@ -95,9 +95,8 @@ fn leases() -> Vec<Row> {
         kept.clone().after(PerKey, op("CACHE.GETOREXPIRE key:{n} LEASE 600000 KEEPALIVE 600000", LOAD));
     let reset =
         op("CACHE.GETOREXPIRE key:{n} GROUP group:{n} 1", LOAD).and("CACHE.GROUPRESET group:{n}", "1");
-    let taken = (0..1_000).fold(op("DEL key", "0"), |all, place| {
-        all.and(&format!("CACHE.GETOREXPIRE key{place}:{{n}} GROUP db 1000"), LOAD)
-    });
+    let take = |place| format!("CACHE.GETOREXPIRE key{place}:{{n}} GROUP group:{{n}} 1000");
+    let taken = (1..1_000).fold(op(&take(0), LOAD), |all, place| all.and(&take(place), LOAD));
     let queued = |options: &str, reply, keys| {
         let read = op(&format!("CACHE.GETOREXPIRE key:{{any}} GROUP db 1{options}"), reply);
         let slow = op("CACHE.GETOREXPIRE slow LEASE 600000 GROUP db 1", LOAD);
@@ -123,7 +122,7 @@ fn leases() -> Vec<Row> {
         ]
         .map(single),
     );
-    let full = vec![cachewall(taken.and("CACHE.GROUPRESET db", "1"))];
+    let full = vec![cachewall(taken.and("CACHE.GROUPRESET group:{n}", "1"))];
     // The batch only shortens the pipeline.
     rows.push(row(
         "group-reset-1k",
@@ -143,7 +142,7 @@ fn filters() -> Vec<Row> {
         let info = op("CACHE.INFO filter", "kind bloom trusted 1 mark {value} epoch {positive}");
         let side = bloom(CAPACITY, info.then("CACHE.TRUST filter MARK {value} EPOCH {7}", "OK"))
             .after(Once, op("CACHE.TRUST filter MARK {value}", "OK"));
-        let title = format!("CACHE.INFO, TRUST with EPOCH and a {value_bytes}-byte MARK");
+        let title = format!("CACHE.INFO, TRUST with EPOCH and a MARK of {value_bytes} bytes");
         row(format!("trust-mark-{value_bytes}"), title, Scale { value_bytes, ..FEW }, vec![side])
     });
     let hits = row("hit-filter", "hit with FILTER", USUAL, vec![screened, hit().named("no FILTER")]);
