@@ -22,8 +22,13 @@ impl Counter {
 
     /// Commands run one at a time, so this needs no locked instruction.
     #[inline]
+    pub fn add(&self, count: u64) {
+        self.count.store(self.count.load(Relaxed) + count, Relaxed);
+    }
+
+    #[inline]
     pub fn add_one(&self) {
-        self.count.store(self.count.load(Relaxed) + 1, Relaxed);
+        self.add(1);
     }
 }
 

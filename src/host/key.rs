@@ -9,7 +9,7 @@ use redis_module::raw::{self, RedisModuleKey};
 
 use super::call::CallReply;
 use super::layout::{self, Lent};
-use super::{Ctx, Error, Result, Str, Value};
+use super::{Ctx, Error, Result, Sight, Str, Value};
 use crate::domain::time::Instant;
 
 /// What is under a key, for the commands that also work on plain strings.
@@ -72,6 +72,15 @@ impl Ctx {
     #[inline]
     pub fn write<'a>(&'a self, name: &'a Str) -> Key<'a> {
         self.open(name, raw::REDISMODULE_READ | raw::REDISMODULE_WRITE)
+    }
+
+    /// `None` for any other type. It counts as no use of the key, and as no read in the server's statistics.
+    pub(super) fn glimpse(&self, name: &Str) -> Option<Sight> {
+        match self.open(name, raw::REDISMODULE_WRITE | raw::REDISMODULE_OPEN_KEY_NOTOUCH).server_type() {
+            raw::REDISMODULE_KEYTYPE_EMPTY => Some(Sight::Nothing),
+            raw::REDISMODULE_KEYTYPE_STRING => Some(Sight::String),
+            _ => None,
+        }
     }
 
     #[inline]

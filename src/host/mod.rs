@@ -35,8 +35,10 @@ mod frequency;
 mod global;
 mod info;
 mod key;
+mod large;
 mod layout;
 mod load;
+mod lookout;
 mod memory;
 mod params;
 mod register;
@@ -68,6 +70,7 @@ pub use layout::{Layout, Lent};
 pub use load::Module;
 #[doc(hidden)]
 pub use load::on_load;
+pub use lookout::Sight;
 pub use params::{Access, Param, Shape};
 pub use replication::APPLY;
 pub use reply::{Bulk, Error, Nil, OK, Reply, Result, Simple, printable};

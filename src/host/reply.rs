@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::ffi::{CStr, c_long};
 use std::fmt::Display;
 
-use super::Ctx;
 use super::context::one_line;
+use super::{Ctx, large};
 use crate::domain::journal::Damaged;
 use crate::domain::time::Millis;
 
@@ -128,8 +128,10 @@ impl Reply for Simple {
 impl Reply for Bulk<'_> {
     #[inline]
     fn send(&self, ctx: &Ctx) {
-        // SAFETY: the context is live and the bytes are copied.
-        unsafe { api!(RedisModule_ReplyWithStringBuffer)(ctx.raw, self.0.as_ptr().cast(), self.0.len()) };
+        if self.0.len() < large::SHORTEST || !large::reply_shared(ctx, self.0) {
+            // SAFETY: the context is live and the bytes are copied.
+            unsafe { api!(RedisModule_ReplyWithStringBuffer)(ctx.raw, self.0.as_ptr().cast(), self.0.len()) };
+        }
     }
 }
 

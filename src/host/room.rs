@@ -7,7 +7,8 @@
 use std::collections::BTreeMap;
 
 use super::blocked::{self, ClientId, Place};
-use super::{Alarm, Ctx, Event, Global, OwnedStr, Reply, Str};
+use super::lookout::Lookout;
+use super::{Alarm, Ctx, Event, Global, OwnedStr, Reply, Sight, Str};
 use crate::domain::key::{Db, KeyId};
 use crate::domain::queue::{Queue, Ticket};
 use crate::domain::time::{Instant, Millis};
@@ -38,12 +39,14 @@ pub struct Line<R> {
     pub queue: Queue<Waiter<R>>,
     /// When `recheck` is next needed. A line without this and without waiters is dropped.
     pub recheck_at: Instant,
+    /// While anybody waits, `recheck` is also needed when the key is no longer this.
+    pub sight: Option<Sight>,
     alarm: Alarm,
 }
 
 impl<R> Default for Line<R> {
     fn default() -> Self {
-        Self { queue: Queue::default(), recheck_at: Instant::NEVER, alarm: Alarm::new() }
+        Self { queue: Queue::default(), recheck_at: Instant::NEVER, sight: None, alarm: Alarm::new() }
     }
 }
 
@@ -55,6 +58,7 @@ impl<R> Line<R> {
 
 pub struct WaitingRoom<R> {
     lines: Global<BTreeMap<KeyId, Line<R>>>,
+    lookout: Lookout,
     /// Called from a timer with the key's database selected. It must ask `Ctx::may_write` before it writes.
     recheck: fn(&Ctx, &Str),
 }
@@ -73,7 +77,7 @@ impl Ctx {
 
 impl<R: 'static> WaitingRoom<R> {
     pub const fn new(recheck: fn(&Ctx, &Str)) -> Self {
-        Self { lines: Global::new(BTreeMap::new()), recheck }
+        Self { lines: Global::new(BTreeMap::new()), lookout: Lookout::new(), recheck }
     }
 
     pub fn waiters(&self, ctx: &Ctx, name: &Str) -> usize {
@@ -156,7 +160,12 @@ impl<R: 'static> WaitingRoom<R> {
             let listed = if lines.is_empty() { None } else { lines.get_mut(&key()) };
             let was_listed = listed.is_some();
             let line = listed.unwrap_or(&mut unlisted);
+            let watched = line.sight;
             let result = change(line);
+            line.sight = line.sight.filter(|_| !line.queue.is_empty());
+            if line.sight != watched {
+                self.lookout.watch(ctx, self, key(), line.sight);
+            }
             if line.is_needed() {
                 line.alarm.ring_by(ctx, line.recheck_at, || {
                     let key = key();
@@ -186,6 +195,9 @@ pub trait Room: Sync {
     /// A waiter gave up or is gone.
     fn leave(&'static self, ctx: &Ctx, key: &KeyId, ticket: Ticket);
 
+    /// The key is no longer what its line's `sight` says.
+    fn has_changed(&'static self, ctx: &Ctx, key: &KeyId);
+
     /// Many keys changed at once, without a callback for each.
     fn keys_changed(&'static self, ctx: &Ctx, event: Event);
 }
@@ -203,6 +215,10 @@ impl<R: 'static> Room for WaitingRoom<R> {
                 line.queue.remove(ticket);
             },
         );
+    }
+
+    fn has_changed(&'static self, ctx: &Ctx, key: &KeyId) {
+        self.recheck_by(ctx, key, Instant::PAST);
     }
 
     fn keys_changed(&'static self, ctx: &Ctx, event: Event) {

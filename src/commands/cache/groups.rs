@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use super::state::with_cache;
 use crate::domain::cache::{Group, Groups};
+use crate::domain::time::Instant;
 use crate::host::{Args, Command, Ctx, Flag, Info, Param, Result};
 
 const MOST_LINES: usize = 100;
@@ -34,7 +35,7 @@ fn reset(ctx: &Ctx, mut args: Args) -> Result {
 }
 
 /// Open and busy groups come first, as not all may be shown.
-pub fn group_lines(groups: &Groups, info: &Info) {
+pub fn group_lines(groups: &Groups, info: &Info, now: Instant) {
     let urgency = |(group, queued): &(&Group, usize)| Reverse((group.is_open(), *queued, group.running));
     let mut shown: Vec<_> = groups.iter().collect();
     info.line("groups", shown.len());
@@ -45,9 +46,11 @@ pub fn group_lines(groups: &Groups, info: &Info) {
     shown.sort_by_key(|shown| (urgency(shown), &shown.0.name));
     for (index, (group, queued)) in shown.into_iter().enumerate() {
         let (name, open) = (escaped(&group.name), u8::from(group.is_open()));
-        let Group { running, max_loads, loads, failures, .. } = group;
+        let Group { running, max_loads, loads, failures, load_times, .. } = group;
+        let [p50, p99] = [50, 99].map(|percent| load_times.percentile(percent, now).0);
         let line = format!(
-            "name={name},running={running},max_loads={max_loads},queued={queued},open={open},loads={loads},failures={failures}"
+            "name={name},running={running},max_loads={max_loads},queued={queued},open={open},loads={loads},failures={failures},\
+             load_p50_ms={p50},load_p99_ms={p99}"
         );
         info.line(&format!("group{index}"), line);
     }

@@ -5,6 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use super::READERS;
 use super::groups::group_lines;
 use super::sweeps::Sweeps;
+use crate::counters::LEASES_EXPIRED;
 use crate::domain::cache::{Cache, HotKeys, Membership, Woken};
 use crate::domain::key::KeyId;
 use crate::domain::time::Instant;
@@ -36,6 +37,7 @@ pub fn with_cache<T>(ctx: &Ctx, access: impl FnOnce(&mut Cache) -> T) -> T {
     let (result, woken) = STATE.with(ctx, |State { cache, alarm, .. }| {
         let cache = cache.get_or_insert_with(|| Cache::new(ctx.random()));
         let result = access(cache);
+        LEASES_EXPIRED.add(std::mem::take(&mut cache.groups.leases_expired));
         alarm.ring_by(ctx, cache.next_deadline(), || pass_time);
         (result, cache.groups.take_woken())
     });
@@ -95,6 +97,6 @@ pub fn info_lines(ctx: &Ctx, info: &Info) {
         info.line("tags", cache.index.tags());
         info.line("tagged_keys", cache.index.tagged_keys());
         info.line("tag_purges_forgotten", cache.purges.forgotten());
-        group_lines(&cache.groups, info);
+        group_lines(&cache.groups, info, ctx.now());
     });
 }

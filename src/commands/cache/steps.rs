@@ -7,7 +7,7 @@ use super::answer::Answered;
 use super::state::with_cache;
 use crate::commands::draw_numbers;
 use crate::domain::cache::{Answer, Cause, Changed, Found, Outcome, Packed, Request, Step, Write};
-use crate::host::{Beside, Ctx, Held, Key, Result, Str, Waiter, WaitingRoom};
+use crate::host::{Beside, Ctx, Held, Key, Result, Sight, Str, Waiter, WaitingRoom};
 
 pub static READERS: WaitingRoom<Request> = WaitingRoom::new(recheck);
 
@@ -77,7 +77,10 @@ fn run<T, R>(
                 draw_numbers(ctx, |leases| {
                     let mut step = Step::begin(found, packed, &mut line.queue, cache, leases);
                     let (result, outcome) = (act(&mut step), step.finish());
-                    line.recheck_at = outcome.recheck_at;
+                    let is_left =
+                        outcome.write.as_ref().map_or(exists, |write| write.changed != Changed::Removed);
+                    (line.recheck_at, line.sight) =
+                        (outcome.recheck_at, (!is_left).then_some(Sight::Nothing));
                     (result, outcome)
                 })
             })

@@ -4,20 +4,17 @@ use std::ffi::CStr;
 
 use super::{eviction, strays};
 use crate::commands::{NUMBERS, draw_numbers};
-use crate::counters::{LOCKS_GRANTED, LOCKS_REFUSED};
+use crate::counters::{LOCKS_EXPIRED, LOCKS_GRANTED, LOCKS_REFUSED};
 use crate::domain::key::{Db, KeyId};
 use crate::domain::lock::{Ask, Cause, Lock, Step};
-use crate::domain::time::{Instant, Millis};
+use crate::domain::time::Instant;
 use crate::host::{
-    Arrival, Beside, Ctx, DataType, Held, PlainString, Reply, Result, Str, Value, Waiter, WaitingRoom,
+    Arrival, Beside, Ctx, DataType, Held, PlainString, Reply, Result, Sight, Str, Value, Waiter, WaitingRoom,
 };
 
 pub static DATA_TYPE: DataType = DataType::journaled::<Lock>(c"cw-lock--");
 
 pub static SEEKERS: WaitingRoom<Ask> = WaitingRoom::new(recheck);
-
-/// How often waiters look at a `SET NX` lock, whose removal the server does not report.
-const STRING_POLL: Millis = Millis(20);
 
 impl Value for Lock {
     #[inline]
@@ -45,6 +42,10 @@ impl Value for Lock {
     fn unlinked(&mut self, ctx: &Ctx, db: Db, name: &Str) {
         // An empty lock is being deleted by the step that emptied it.
         if !self.is_empty() {
+            // Most holds end with their key's TTL, and no step.
+            if self.last_end() <= ctx.now() && ctx.is_primary() {
+                LOCKS_EXPIRED.add(self.len() as u64);
+            }
             self.found();
             eviction::note_unlinked(ctx, db, name, self);
             strays::note_unlinked(ctx, self);
@@ -91,14 +92,13 @@ pub fn take_step<T>(
                 let mut step = Step::begin(lock, &mut line.queue, fences, string.is_some(), now);
                 (act(&mut step, string), step.finish())
             });
-            line.recheck_at = match line.queue.is_empty() {
-                false if string.is_some() => now + STRING_POLL,
-                true if !lock.needs_tending() => Instant::NEVER,
-                _ => lock.next_due(),
-            };
+            let is_needed = !line.queue.is_empty() || lock.needs_tending();
+            line.recheck_at = if is_needed { lock.next_due() } else { Instant::NEVER };
+            line.sight = string.map(|_| Sight::String);
             (result, outcome, (!lock.is_empty()).then(|| lock.key_expiry()))
         })
     })?;
+    LOCKS_EXPIRED.add(outcome.expired);
     let events = outcome.changes.iter().map(|(.., cause)| event(*cause));
     match expiry {
         _ if outcome.changes.is_empty() => drop(key),

@@ -21,13 +21,15 @@ pub struct Grant {
     pub until: Instant,
     /// It runs out before `until` if its connection closes.
     pub is_kept_alive: bool,
+    /// The groups will notice if it runs out.
+    pub is_followed: bool,
     /// The end of the key's settle time in which it was granted.
     pub cut: Option<Cut>,
 }
 
 impl Grant {
     pub fn new(lease: u64, at: Instant, until: Instant, is_kept_alive: bool, cut: Option<Cut>) -> Self {
-        Self { first: lease, last: lease, at, until, is_kept_alive, cut }
+        Self { first: lease, last: lease, at, until, is_kept_alive, is_followed: false, cut }
     }
 
     pub fn lease(&self) -> u64 {

@@ -79,9 +79,9 @@ impl Extra {
         let popularity = popularity.map_or(0, Popularity::to_word);
         let own = [slide.0, cut_word(*slide_cut), backoff_until.0, *newest_lease, *generation, popularity];
         words.extend(own.map(u64::to_le_bytes));
-        for Grant { first, last, at, until, is_kept_alive, cut } in &leases.open {
-            let grant: [_; GRANT_WORDS] =
-                [*first, *last, at.0, until.0, cut_word(*cut), 1 + u64::from(*is_kept_alive)];
+        for Grant { first, last, at, until, is_kept_alive, is_followed, cut } in &leases.open {
+            let kind = 1 | u64::from(*is_kept_alive) << 1 | u64::from(*is_followed) << 2;
+            let grant: [_; GRANT_WORDS] = [*first, *last, at.0, until.0, cut_word(*cut), kind];
             words.extend(grant.map(u64::to_le_bytes));
         }
         words.truncate(words.iter().rposition(|word| *word != [0; 8]).map_or(0, |last| last + 1));
@@ -98,7 +98,8 @@ impl Extra {
                 last,
                 at: Instant(at),
                 until: Instant(until),
-                is_kept_alive: kind > 1,
+                is_kept_alive: kind & 2 != 0,
+                is_followed: kind & 4 != 0,
                 cut: cut_of(cut),
             }
         });

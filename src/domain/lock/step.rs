@@ -38,6 +38,8 @@ pub struct Outcome<W> {
     pub changes: SmallVec<[(Change, Name, Cause); 2]>,
     /// To be answered, with a fence or with nil.
     pub woken: Vec<(W, Option<u64>)>,
+    /// How many holds ran out.
+    pub expired: u64,
 }
 
 pub struct Step<'a, W> {
@@ -58,7 +60,7 @@ impl<'a, W: AsRef<Ask>> Step<'a, W> {
         barred: bool,
         now: Instant,
     ) -> Self {
-        let outcome = Outcome { changes: SmallVec::new(), woken: Vec::new() };
+        let outcome = Outcome { changes: SmallVec::new(), woken: Vec::new(), expired: 0 };
         let mut step = Self { lock, queue, fences, barred, now, outcome };
         if step.lock.has_inherited {
             step.take_over();
@@ -160,7 +162,9 @@ impl<'a, W: AsRef<Ask>> Step<'a, W> {
         while let Some(mut holder) = self.lock.holders.remove_due(self.now) {
             let before = holder.hold;
             holder.look(self.now);
-            match (holder.due() <= self.now, holder.hold != before) {
+            let is_over = holder.due() <= self.now;
+            self.outcome.expired += u64::from(is_over);
+            match (is_over, holder.hold != before) {
                 (false, false) => self.lock.insert(holder),
                 (false, true) => self.put(holder, Cause::Renew),
                 (true, false) => any_lapsed = true,

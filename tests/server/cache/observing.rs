@@ -145,10 +145,48 @@ fn group_lines_are_escaped_and_bounded_with_the_busiest_first() {
     client.ok(format!("CACHE.FAIL a {failed}"));
     lease(client, &format!("b GROUP {name} 1"));
     let _queued = park(&server, &format!("c GROUP {name} 1"));
-    assert_eq!(
-        client.info("cachewall_group0"),
-        "name=z%0D%0A%23a%3Ab%2Cc%3D%00%25,running=1,max_loads=1,queued=1,open=0,loads=2,failures=1"
-    );
+    let figures =
+        "name=z%0D%0A%23a%3Ab%2Cc%3D%00%25,running=1,max_loads=1,queued=1,open=0,loads=2,failures=1";
+    assert_eq!(client.info("cachewall_group0").split_once(",load_p50_ms=").unwrap().0, figures);
     assert_eq!(client.counter("groups"), 301);
     assert_eq!(client.call("INFO cachewall").text().matches(":name=").count(), 100);
+}
+
+#[test]
+fn a_group_shows_how_long_its_loads_take() {
+    let server = Server::start();
+    let client = &mut server.client();
+    let slow = lease(client, "slow GROUP db 9");
+    assert!(client.info("cachewall_group0").ends_with(",load_p50_ms=0,load_p99_ms=0"));
+    for key in ["a", "b"] {
+        let quick = lease(client, &format!("{key} GROUP db 9"));
+        fill(client, key, quick, "row");
+    }
+    client.outlast(200);
+    fill(client, "slow", slow, "row");
+    let line = client.info("cachewall_group0");
+    let figure = |name: &str| line.split(',').find_map(|field| field.strip_prefix(name)?.parse::<i64>().ok());
+    let (p50, p99) = (figure("load_p50_ms=").unwrap(), figure("load_p99_ms=").unwrap());
+    assert!(p50 < p99 && p99 >= 180, "{line}");
+}
+
+#[test]
+fn a_lease_that_runs_out_is_counted_once() {
+    let server = Server::start();
+    let client = &mut server.client();
+    let mut expected = 0;
+    for options in ["", "GROUP db 9", "KEEPALIVE 1"] {
+        for next in ["CACHE.GETOREXPIRE k LEASE 600000", "CACHE.FILL k # row 600000", "CACHE.FAIL k #"] {
+            client.ok("FLUSHALL");
+            let lapsed = lapsed_lease(client, &format!("k {options}"));
+            client.ok(next.replace('#', &lapsed.to_string()));
+            fill(client, "k", lapsed, "late");
+            let timely = lease(client, "other");
+            fill(client, "other", timely, "row");
+            expected += 1;
+            assert_eq!(client.counter("leases_expired"), expected, "{options}, {next}");
+        }
+    }
+    lapsed_lease(client, "abandoned GROUP db 9");
+    crate::support::wait_until("the timer sees it", || client.counter("leases_expired") == expected + 1);
 }

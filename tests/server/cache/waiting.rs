@@ -130,3 +130,56 @@ fn a_loader_and_50_readers_on_one_connection_never_stall() {
     assert!(replies[..50].iter().all(|reply| reply.read().status == "wait"));
     assert!(replies[51..].iter().all(|reply| reply.read().shown() == ("hit", Some("row"))));
 }
+
+#[test]
+fn readers_of_many_missing_keys_notice_a_plain_set() {
+    rlimit::increase_nofile_limit(10_000).unwrap();
+    let server = Server::start();
+    let client = &mut server.client();
+    lease(client, "running GROUP db 1");
+    let mut readers = server.clients(1_500);
+    for (key, reader) in readers.iter_mut().enumerate() {
+        reader.ok(format!("SELECT {}", key % 2));
+        reader.send(format!("CACHE.GETOREXPIRE {key} GROUP db 1 MAXWAIT {LONG}"));
+    }
+    client.await_waiters(1_500);
+    let misses = client.statistic("keyspace_misses");
+    client.outlast(100);
+    assert_eq!(client.statistic("keyspace_misses"), misses);
+    for key in [998, 999, 0] {
+        client.pipeline([format!("SELECT {}", key % 2), format!("SET {key} plain")]);
+        assert_eq!(readers[key].receive().read().shown(), ("hit", Some("plain")));
+    }
+}
+
+#[test]
+fn a_large_value_goes_to_its_parked_readers_in_steps() {
+    let server = Server::start();
+    let client = &mut server.client();
+    let (lease, value) = (lease(client, "k"), "v".repeat(2 << 20));
+    let mut readers: Vec<_> = (0..5).map(|_| park(&server, "k")).collect();
+    let fill = format!("CACHE.FILL k {lease} {value} {LONG}");
+    let replies = client.pipeline(["MULTI", &fill, "CACHE.INFO k", "EXEC"]);
+    assert_eq!(*replies[3].list()[1].field("waiters"), 4);
+    assert!(readers.iter_mut().all(|reader| reader.receive().read().shown() == ("hit", Some(&value))));
+}
+
+#[test]
+fn readers_of_a_large_value_get_its_changes_and_on_valkey_share_its_memory() {
+    let server = Server::with(&["appendonly no"]);
+    let client = &mut server.client();
+    for last in ["a", "b"] {
+        let value = "v".repeat(1 << 20) + last;
+        client.ok(format!("CACHE.SET k {value} {LONG}"));
+        let before = client.statistic("used_memory");
+        let mut calls = vec!["CACHE.GET k"; 30];
+        calls.insert(0, "MULTI");
+        calls.extend(["INFO memory", "EXEC"]);
+        let replies = client.pipeline(calls).pop().unwrap();
+        let (info, reads) = replies.list().split_last().unwrap();
+        assert!(reads.iter().all(|read| read.clone().read().shown() == ("hit", Some(&value))));
+        let used =
+            info.text().lines().find_map(|line| line.strip_prefix("used_memory:")?.parse::<i64>().ok());
+        assert!(!server.is_valkey() || used.unwrap() - before < 5 << 20, "{used:?} after {before}");
+    }
+}

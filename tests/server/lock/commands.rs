@@ -167,3 +167,23 @@ fn each_write_sends_a_notification() {
         "lock.acquire lock.renew lock.release lock.acquire lock.acquire lock.expire lock.release del";
     assert_eq!(events.join(" "), expected);
 }
+
+#[test]
+fn holds_that_run_out_are_counted_on_the_primary() {
+    let server = Server::start();
+    let replica = server.replica(&[]);
+    let mut client = server.client();
+    client.pipeline([
+        "LOCK.ACQUIRE alone a 1",
+        "LOCK.ACQUIRE capped a 1 KEEPALIVE 2",
+        "LOCK.ACQUIRE shared a 1 READ",
+        "LOCK.ACQUIRE shared b 600000 READ",
+        "LOCK.ACQUIRE deleted a 600000",
+        "DEL deleted",
+    ]);
+    client.outlast(3);
+    assert_eq!(client.pipeline(["LOCK.RELEASE shared b", "EXISTS alone capped shared"]), [1, 0]);
+    assert_eq!(client.counter("locks_expired"), 3);
+    super::await_same_data(&server, &replica);
+    assert_eq!(replica.client().counter("locks_expired"), 0);
+}

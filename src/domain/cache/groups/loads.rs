@@ -103,7 +103,7 @@ impl Groups {
         Some(if connection.is_open() { *cap } else { (connection.last_seen(now) + *length).min(*cap) })
     }
 
-    /// Takes note of a lease that has been granted.
+    /// Takes note of a lease that has been granted, and says whether it will be followed to its end.
     pub(in crate::domain::cache) fn start(
         &mut self,
         lease: u64,
@@ -111,19 +111,21 @@ impl Groups {
         request: &Request,
         claim: Option<Claim>,
         now: Instant,
-    ) {
+    ) -> bool {
         let keeper = request.keep_alive.as_ref().map(|kept| Keeper {
             connection: kept.connection.clone(),
             length: request.lease,
             cap: now + kept.max,
         });
-        if claim.is_some() || keeper.is_some() {
+        let is_followed = claim.is_some() || keeper.is_some();
+        if is_followed {
             let place = claim.map(|claim| self.take_place(claim, lease, now));
             let due = now + request.lease.min(request.longest());
             let load = Load { db: key.db, key: key.name[..].into(), granted_at: now, due, keeper, place };
             self.loads.by_lease.insert(lease, Box::new(load));
             self.loads.due.add(due, lease);
         }
+        is_followed
     }
 
     /// Takes note that the holder of `lease` is done with `key`, whether or not the lease still counted.
@@ -188,6 +190,7 @@ impl Groups {
             return;
         };
         let key = load.key();
+        self.leases_expired += u64::from(!has_moved);
         if let Some(place) = load.place {
             self.remembered.note_lapsed(lease, place.group, self.claimant_of(&key), now);
             self.keep_within_bound(now);
@@ -241,6 +244,9 @@ impl Groups {
         if is_last && let Some(group) = self.groups.get_mut(&place.group) {
             if ending != Ending::Undecided {
                 group.pace.learn(took);
+                self.remembered.load_time_bytes -= group.load_times.bytes();
+                group.load_times.record(took, now);
+                self.remembered.load_time_bytes += group.load_times.bytes();
             }
             if let Some(breaker) = &mut group.breaker
                 && place.is_probe

@@ -7,6 +7,7 @@
 //! `remembered.rs` bounds what is kept afterwards.
 
 mod breaker;
+mod load_times;
 mod loads;
 mod remembered;
 mod turns;
@@ -18,6 +19,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use breaker::Breaker;
 pub use breaker::BreakerRule;
+use load_times::LoadTimes;
 pub use loads::Ending;
 use loads::Loads;
 use remembered::Remembered;
@@ -75,6 +77,7 @@ pub struct Group {
     pub running: usize,
     pub loads: u64,
     pub failures: u64,
+    pub load_times: LoadTimes,
     /// As the last caller gave it.
     pub max_loads: usize,
     rule: Option<BreakerRule>,
@@ -114,6 +117,8 @@ pub struct Groups {
     remembered: Remembered,
     uptime: Uptime,
     woken: Vec<Woken>,
+    /// Since the host last took the count.
+    pub leases_expired: u64,
 }
 
 impl Groups {
@@ -251,6 +256,7 @@ impl Groups {
                 running: 0,
                 loads: 0,
                 failures: 0,
+                load_times: LoadTimes::default(),
                 max_loads: 0,
                 rule: None,
                 breaker: None,

@@ -31,6 +31,7 @@ pub struct Remembered {
     pub busy_groups: usize,
     pub breakers: usize,
     pub failed_keys: usize,
+    pub load_time_bytes: usize,
 }
 
 impl Remembered {
@@ -59,8 +60,9 @@ impl Remembered {
 impl Groups {
     /// An estimate, with the room that B-trees and the allocator leave, and a name of the longest.
     pub fn remembered_bytes(&self) -> usize {
-        let Remembered { lapsed, busy_groups, breakers, failed_keys, .. } = &self.remembered;
-        (self.groups.len() - busy_groups) * 400
+        let Remembered { lapsed, busy_groups, breakers, failed_keys, load_time_bytes, .. } = &self.remembered;
+        (self.groups.len() - busy_groups) * 460
+            + load_time_bytes
             + breakers * 270
             + failed_keys * 40
             + lapsed.len() * 130
@@ -96,8 +98,13 @@ impl Groups {
             && self.groups[&id].breaker.is_none()
         {
             self.remembered.by_age.cancel(self.groups[&id].noted_at, Item::Group(id));
-            self.groups.remove(&id);
+            self.remove(id);
         }
+    }
+
+    fn remove(&mut self, id: GroupId) {
+        self.remembered.load_time_bytes -=
+            self.groups.remove(&id).map_or(0, |group| group.load_times.bytes());
     }
 
     fn is_idle(&self, id: GroupId) -> bool {
@@ -116,7 +123,7 @@ impl Groups {
                     self.close_breaker(id);
                 }
                 if is_oldest && is_idle {
-                    self.groups.remove(&id);
+                    self.remove(id);
                 } else if let Some(group) = self.groups.get_mut(&id) {
                     group.noted_at = if is_oldest { now } else { last_used };
                     self.remembered.note_group(id, group.noted_at);

@@ -1,7 +1,7 @@
 //! One atomic step of a cache key, its parked readers and its group: a command, or a timer that only lets time pass.
 //!
 //! A step begins, reads (`reading.rs`) or writes (`writing.rs`), and finishes by answering the parked readers, so
-//! none is ever left behind that could have been served. Its outcome is all that the host has to carry out.
+//! none is left behind that could have been served, unless the value is large. Its outcome is all that the host has to carry out.
 
 mod reading;
 mod writing;
@@ -87,6 +87,8 @@ pub struct Step<'a, W> {
     expiry: Instant,
     is_unpacked: bool,
     readers: &'a mut Queue<W>,
+    /// Bytes of the value, to parked readers.
+    handed_out: usize,
     cache: &'a mut Cache,
     leases: &'a mut Sequence,
     outcome: Outcome<W>,
@@ -105,8 +107,18 @@ impl<'a, W: AsRef<Request>> Step<'a, W> {
         let outcome =
             Outcome { write: None, frequency: None, answers: Vec::new(), recheck_at: Instant::NEVER };
         let (entry, expiry) = (packed.entry(), found.expiry);
-        let mut step =
-            Self { found, packed, entry, expiry, is_unpacked: false, readers, cache, leases, outcome };
+        let mut step = Self {
+            found,
+            packed,
+            entry,
+            expiry,
+            is_unpacked: false,
+            readers,
+            handed_out: 0,
+            cache,
+            leases,
+            outcome,
+        };
         step.end_lease_of_closed_connection();
         step
     }
@@ -163,6 +175,16 @@ impl<'a, W: AsRef<Request>> Step<'a, W> {
         {
             self.change(Cause::Lapse, |entry| entry.extra.leases.run_out(now));
         }
+    }
+
+    /// For a lease that is ended or succeeded. Without a place or a keep-alive, no timer has seen it run out.
+    fn count_if_expired(&mut self, lease: u64) {
+        let newest = self
+            .entry
+            .open_lease(lease, self.found.generation)
+            .filter(|_| lease == self.entry.newest_lease());
+        self.cache.groups.leases_expired +=
+            u64::from(newest.is_some_and(|grant| !grant.is_followed && grant.until <= self.found.now));
     }
 
     /// Changes the entry's state and keeps its value.

@@ -9,9 +9,13 @@ use crate::domain::presence::KeepAlive;
 use crate::domain::queue::Ticket;
 use crate::domain::time::{Instant, Millis};
 
-/// How often a key is looked at while its readers wait for their group. The key may not exist then, and the
-/// server tells nobody when a plain SET creates it.
+/// How often a key is looked at while its earlier loads hold all the places that it may have.
 const POLL: Millis = Millis(100);
+
+/// The server copies a value for each reader. So a step hands out only about this much of one, and the next
+/// waits until readers can have taken that.
+const BYTES_AT_ONCE: usize = 1 << 20;
+const BYTES_PER_MS: usize = 1 << 19;
 
 /// How a reader would load.
 #[derive(Clone, Debug)]
@@ -90,16 +94,21 @@ impl<W: AsRef<Request>> Step<'_, W> {
     pub(super) fn serve_readers(&mut self) {
         let (key, now) = (self.found.key, self.found.now);
         while let Some((ticket, first)) = self.readers.first() {
+            if self.handed_out >= BYTES_AT_ONCE {
+                self.outcome.recheck_at = now + Millis((self.handed_out / BYTES_PER_MS) as u64);
+                return self.cache.groups.set_parked(key, None, now);
+            }
             let request = first.as_ref().clone();
             let claim = self.claim(&request);
             let (recheck_at, queued) = match self.answer(&request, claim, Reading::Plain) {
                 Err(Hindrance::Loading { until, .. }) => (until, None),
                 Err(Hindrance::KeyBusy) => (now + POLL, None),
                 Err(Hindrance::GroupFull) if claim.is_some_and(|claim| !claim.is_batch()) => {
-                    (now + POLL, claim)
+                    (Instant::NEVER, claim)
                 }
                 answer => {
                     let answer = answer.unwrap_or_else(|hindrance| self.turn_away(hindrance, claim));
+                    self.handed_out += if answer.has_value() { self.packed.value().len() } else { 0 };
                     self.outcome.answers.extend(self.readers.remove(ticket).map(|reader| (reader, answer)));
                     continue;
                 }
@@ -173,8 +182,9 @@ impl<W: AsRef<Request>> Step<'_, W> {
         let (generation, now) = (self.found.generation, self.found.now);
         let lease = self.leases.next(now);
         let cut = self.cache.settling.cut_for(self.found.key, now);
-        let grant = Grant::new(lease, now, now + request.longest(), request.keep_alive.is_some(), cut);
-        self.cache.groups.start(lease, self.found.key, request, claim, now);
+        let mut grant = Grant::new(lease, now, now + request.longest(), request.keep_alive.is_some(), cut);
+        grant.is_followed = self.cache.groups.start(lease, self.found.key, request, claim, now);
+        self.count_if_expired(self.entry.newest_lease());
         self.cache.groups.give_up_turns(self.found.key);
         self.change(Cause::Lease, |entry| entry.grant(grant, generation));
         lease

@@ -49,6 +49,7 @@ impl<W: AsRef<Request>> Step<'_, W> {
     pub fn fill(&mut self, lease: u64, stored: Stored) -> bool {
         let (key, has_value, now) = (self.found.key, stored.value.is_some(), self.found.now);
         self.cache.groups.end(lease, key, Ending::Success, now);
+        self.count_if_expired(lease);
         let Some(grant) = self.entry.open_lease(lease, self.found.generation) else { return false };
         let cut = Cut::overlap(
             self.cache.purges.cut_after(key.db, stored.tags, grant.at).into_iter().chain(grant.cut),
@@ -68,6 +69,7 @@ impl<W: AsRef<Request>> Step<'_, W> {
     /// Says whether the lease counted, which only the newest does.
     pub fn fail(&mut self, lease: u64, failure: Failure) -> bool {
         self.cache.groups.end(lease, self.found.key, failure.ending(), self.found.now);
+        self.count_if_expired(lease);
         self.entry.open_lease(lease, self.found.generation).is_some() && self.give_up(lease, failure.backoff)
     }
 
