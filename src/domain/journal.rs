@@ -84,13 +84,13 @@ impl KeyChange {
 }
 
 /// Holds the usual record without an allocation.
-pub type Record = SmallVec<[u8; 96]>;
+pub type Record = SmallVec<u8, 96>;
 
 pub fn encode(change: &impl Serialize) -> Record {
-    let mut record = Record::from_buf([0; 96]);
+    let mut record = Record::from([0; 96]);
     match postcard::to_slice(change, &mut record).map(|written| written.len()) {
         Ok(length) => record.truncate(length),
-        Err(_) => record = postcard::to_stdvec(change).expect("a record is numbers and bytes").into(),
+        Err(_) => record = postcard::to_vec(change).expect("a record is numbers and bytes").into(),
     }
     record
 }

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// A user's bytes, inline up to the length of a UUID in text.
-pub type Name = SmallVec<[u8; 40]>;
+pub type Name = SmallVec<u8, 40>;
 
 pub type Db = i32;
 
@@ -20,7 +20,7 @@ pub struct KeyId {
 
 impl KeyId {
     pub fn new(db: Db, name: &[u8]) -> Self {
-        Self { db, name: Name::from_slice(name) }
+        Self { db, name: Name::from_slice_copy(name) }
     }
 
     /// Where this key's value is after `SWAPDB first second`.

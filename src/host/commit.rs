@@ -111,11 +111,11 @@ impl Key<'_> {
     }
 
     fn propagate(&self, record: &[u8], beside: Beside) {
-        let send =
-            |bytes: &Str| self.ctx().propagate(APPLY_NAME, &[self.name(), &OwnedStr::new(record), bytes]);
+        let (name, record) = (self.name(), OwnedStr::new(record));
         match beside {
-            Beside::Bytes(bytes) => send(&OwnedStr::new(bytes)),
-            Beside::Argument(bytes) => send(bytes),
+            Beside::Bytes([]) => self.ctx().propagate(APPLY_NAME, &[name, &record]),
+            Beside::Bytes(bytes) => self.ctx().propagate(APPLY_NAME, &[name, &record, &OwnedStr::new(bytes)]),
+            Beside::Argument(bytes) => self.ctx().propagate(APPLY_NAME, &[name, &record, bytes]),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The connections that something is kept alive for.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use super::{API_OK, Ctx, Error, Global, Result};
 use crate::domain::presence::{KeepAlive, Presence};
@@ -18,8 +19,19 @@ static WATCHED: Global<BTreeMap<(u64, Keeps), Presence>> = Global::new(BTreeMap:
 impl Ctx {
     /// The caller's connection. A script or another module has none.
     pub fn connection(&self, keeps: Keeps) -> Option<Presence> {
-        self.connection_id().map(|id| {
-            WATCHED.with(self, |watched| watched.entry((id, keeps)).or_insert_with(Presence::open).clone())
+        // On Valkey a script's client can carry the id of a connection.
+        if self.is_in_script() {
+            return None;
+        }
+        // SAFETY: the context is live.
+        let id = unsafe { api!(RedisModule_GetClientId)(self.raw) };
+        WATCHED.with(self, |watched| match watched.entry((id, keeps)) {
+            Entry::Occupied(known) => Some(known.get().clone()),
+            Entry::Vacant(new) => {
+                // SAFETY: a null pointer only asks whether the client exists.
+                let exists = unsafe { api!(RedisModule_GetClientInfoById)(std::ptr::null_mut(), id) } == API_OK;
+                exists.then(|| new.insert(Presence::open()).clone())
+            }
         })
     }
 
@@ -27,16 +39,6 @@ impl Ctx {
     pub fn keep_alive(&self, keeps: Keeps, max: Millis) -> Result<KeepAlive> {
         let no_connection = || Error::new("KEEPALIVE needs a connection; it is not allowed from a script");
         Ok(KeepAlive { max, connection: self.connection(keeps).ok_or_else(no_connection)? })
-    }
-
-    fn connection_id(&self) -> Option<u64> {
-        // SAFETY: the context is live, and a null pointer only asks whether the client exists.
-        let (id, is_connected) = unsafe {
-            let id = api!(RedisModule_GetClientId)(self.raw);
-            (id, api!(RedisModule_GetClientInfoById)(std::ptr::null_mut(), id) == API_OK)
-        };
-        // On Valkey a script's client can carry the id of a connection.
-        (is_connected && !self.is_in_script()).then_some(id)
     }
 }
 

@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 
 use rand::distr::{Distribution, StandardUniform};
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::RngExt;
 use redis_module::raw::RedisModuleCtx;
 
 use super::{API_OK, Global, Str};
@@ -20,7 +20,7 @@ use crate::domain::time::Instant;
 /// For the callbacks to which the server gives no context.
 static DETACHED: AtomicPtr<RedisModuleCtx> = AtomicPtr::new(null_mut());
 
-static RNG: Global<LazyCell<SmallRng>> = Global::new(LazyCell::new(SmallRng::from_os_rng));
+static RNG: Global<LazyCell<SmallRng>> = Global::new(LazyCell::new(rand::make_rng));
 
 #[derive(Clone, Copy)]
 pub enum Level {

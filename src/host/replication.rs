@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::followers;
 use super::load::module;
 use super::server::PROBE_NAME;
-use super::{Access, Args, Arrival, Command, Ctx, Flag, Held, Key, OK, OwnedStr, Param, Result, Str, Value};
+use super::{Access, Args, Arrival, Command, Ctx, Error, Flag, Held, Key, OK, OwnedStr, Param, Result, Str, Value};
 use crate::domain::journal::{Damaged, Envelope, Journaled, KeyChange, Reader};
 use crate::domain::sequence;
 
@@ -22,7 +22,7 @@ pub const APPLY: Command = Command {
     summary: "Carries one change of a cache entry, lock, latch or rate limit to replicas and the AOF.",
     complexity: "O(log n) in a lock's holders",
     flags: &[Flag::Write, Flag::DenyOom, Flag::Internal],
-    params: &[Param::key("key", Access::Write), Param::bytes("record"), Param::bytes("bytes")],
+    params: &[Param::key("key", Access::Write), Param::bytes("record"), Param::bytes("bytes").optional()],
     example: "",
     handler: apply_any,
 };
@@ -31,8 +31,8 @@ impl Ctx {
     /// Replicates a command of the module's on one key.
     pub fn replicate(&self, command: &CStr, key: &Str, arguments: &[&[u8]]) {
         self.if_followed(|ctx| {
-            let owned: SmallVec<[_; 2]> = arguments.iter().map(|bytes| OwnedStr::new(bytes)).collect();
-            let words: SmallVec<[_; 3]> = [key].into_iter().chain(owned.iter().map(|word| &**word)).collect();
+            let owned: SmallVec<_, 2> = arguments.iter().map(|bytes| OwnedStr::new(bytes)).collect();
+            let words: SmallVec<_, 3> = [key].into_iter().chain(owned.iter().map(|word| &**word)).collect();
             ctx.propagate(command, &words);
         });
     }
@@ -81,7 +81,12 @@ impl Ctx {
 pub(super) type Applier = fn(&mut Key, Reader, &[u8], &[u8]) -> Result;
 
 fn apply_any(ctx: &Ctx, mut args: Args) -> Result {
-    let (name, record, bytes) = (args.word("key")?, args.bytes("record")?, args.bytes("bytes")?);
+    let (name, record) = (args.word("key")?, args.bytes("record")?);
+    let bytes = match args.rest() {
+        [] => &[],
+        [bytes] => bytes.bytes(),
+        _ => return Err(Error::new("wrong number of arguments for 'cw.apply' command")),
+    };
     let (envelope, change) = Envelope::open(record)?;
     let (mut key, mut is_removed) = (ctx.write(name), false);
     if envelope.tag == KeyChange::TAG {

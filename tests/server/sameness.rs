@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use rand::Rng;
+use rand::RngExt;
 
 use crate::support::calls::{BRIEF_OR_LASTING, Bystanders, Calls, LASTING, LASTING_DEFAULTS, family_of};
 use crate::support::{Call, Client, Reply, SPECIMENS, Server, wait_until};

@@ -14,7 +14,7 @@ use crate::host::{Args, Ctx, Error, OwnedStr, Result, Str};
 
 /// Whether an item was new, or why it was not stored.
 pub type Outcome = std::result::Result<bool, Refusal>;
-pub type Outcomes = SmallVec<[Outcome; 128]>;
+pub type Outcomes = SmallVec<Outcome, 128>;
 
 pub struct Add<'a, H> {
     pub key: &'a Str,

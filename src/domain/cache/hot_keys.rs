@@ -8,7 +8,7 @@ use std::collections::HashMap;
 
 use heavykeeper::TopK;
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 use crate::domain::key::{Db, Name};
 use crate::domain::time::{Instant, Millis};
@@ -88,7 +88,7 @@ impl HotKeys {
         self.countdown = self.rng.random_range(1..self.stride * 2);
         (self.samples, self.last_sample) = (self.samples + 1, now);
         if name.len() <= LONGEST_NAME {
-            self.sketch.add(&(db, Name::from_slice(name)), 1);
+            self.sketch.add(&(db, Name::from_slice_copy(name)), 1);
         }
     }
 

@@ -40,7 +40,7 @@ impl Grant {
 #[derive(Debug, Default)]
 pub struct Leases {
     /// Oldest first.
-    pub(super) open: SmallVec<[Grant; 1]>,
+    pub(super) open: SmallVec<Grant, 1>,
 }
 
 impl Leases {

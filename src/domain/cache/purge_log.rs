@@ -88,7 +88,7 @@ impl PurgeLog {
     }
 
     fn with_floor(&self, db: Db, tags: Tags) -> impl Iterator<Item = &Purged> {
-        self.of(db, tags).chain(Some(&self.floor).filter(|_| !tags.is_empty()))
+        self.of(db, tags).chain((!tags.is_empty()).then_some(&self.floor))
     }
 
     fn of(&self, db: Db, tags: Tags) -> impl Iterator<Item = &Purged> {

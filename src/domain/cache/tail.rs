@@ -21,7 +21,7 @@ const MEMBER_BYTES: usize = 4;
 const GRANT_WORDS: usize = 6;
 
 /// Enough for one lease.
-pub type Words = SmallVec<[[u8; 8]; 12]>;
+pub type Words = SmallVec<[u8; 8], 12>;
 
 #[derive(Clone, Copy, Default)]
 pub struct Tail<'a> {

@@ -224,8 +224,8 @@ fn stamp(header: &impl Header) -> u64 {
 /// A filter with a mark is never blank: the mark takes the place of that flag.
 fn opening<F: Filter>(header: &F::Header, blank: bool) -> Vec<u8> {
     let (version, payload) = match header.mark() {
-        None => (UNMARKED, postcard::to_stdvec(&Opening { header, blank })),
-        Some(mark) => (MARKED, postcard::to_stdvec(&(header, mark.bytes()))),
+        None => (UNMARKED, postcard::to_vec(&Opening { header, blank })),
+        Some(mark) => (MARKED, postcard::to_vec(&(header, mark.bytes()))),
     };
     seal(version, F::KIND, FIRST, &[&payload.expect("a header is plain numbers and bytes")], 0)
 }

@@ -149,7 +149,7 @@ pub trait Deletable: Filter {
 /// within each call, which leaves the caller free to change it.
 pub struct Lookahead<I> {
     items: I,
-    batch: SmallVec<[Hash; BATCH]>,
+    batch: SmallVec<Hash, BATCH>,
     yielded: usize,
 }
 

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 use super::tests::{Node, ask};
 use super::*;

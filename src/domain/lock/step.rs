@@ -35,7 +35,7 @@ pub enum Cause {
 /// What a step leaves for the host to do.
 pub struct Outcome<W> {
     /// To be replicated, each with its token.
-    pub changes: SmallVec<[(Change, Name, Cause); 2]>,
+    pub changes: SmallVec<(Change, Name, Cause), 2>,
     /// To be answered, with a fence or with nil.
     pub woken: Vec<(W, Option<u64>)>,
     /// How many holds ran out.

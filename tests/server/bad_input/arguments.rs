@@ -1,6 +1,6 @@
 //! Wild arguments to every command, and settings at their limits.
 
-use rand::Rng;
+use rand::RngExt;
 
 use super::{assert_sound, attempt, exercise, server};
 use crate::support::calls::{BRIEF_OR_LASTING, Bystanders, Calls, LASTING};

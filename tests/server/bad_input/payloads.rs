@@ -1,7 +1,7 @@
 //! Damaged RESTORE, LOADCHUNK and CW.APPLY payloads. Their checksums are made right again, or the damage would
 //! never reach a decoder.
 
-use rand::Rng;
+use rand::RngExt;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{assert_sound, attempt, exercise, server};

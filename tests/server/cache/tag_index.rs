@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use rand::Rng;
+use rand::RngExt;
 
 use crate::support::calls::{Calls, LASTING};
 use crate::support::{Client, Reply, Server, wait_until};

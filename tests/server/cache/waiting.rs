@@ -160,7 +160,7 @@ fn a_large_value_goes_to_its_parked_readers_in_steps() {
     let mut readers: Vec<_> = (0..5).map(|_| park(&server, "k")).collect();
     let fill = format!("CACHE.FILL k {lease} {value} {LONG}");
     let replies = client.pipeline(["MULTI", &fill, "CACHE.INFO k", "EXEC"]);
-    assert_eq!(*replies[3].list()[1].field("waiters"), 4);
+    assert_eq!(*replies[3].items()[1].field("waiters"), 4);
     assert!(readers.iter_mut().all(|reader| reader.receive().read().shown() == ("hit", Some(&value))));
 }
 
@@ -176,7 +176,7 @@ fn readers_of_a_large_value_get_its_changes_and_on_valkey_share_its_memory() {
         calls.insert(0, "MULTI");
         calls.extend(["INFO memory", "EXEC"]);
         let replies = client.pipeline(calls).pop().unwrap();
-        let (info, reads) = replies.list().split_last().unwrap();
+        let (info, reads) = replies.items().split_last().unwrap();
         assert!(reads.iter().all(|read| read.clone().read().shown() == ("hit", Some(&value))));
         let used =
             info.text().lines().find_map(|line| line.strip_prefix("used_memory:")?.parse::<i64>().ok());

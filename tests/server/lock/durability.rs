@@ -107,7 +107,7 @@ fn fences_pass_one_from_a_primary_whose_clock_was_ahead() {
     let fence = tomorrow * 2_000;
     // What such a primary would send for an exclusive hold, in version 1 of the format.
     let (envelope, held, hold) = ((1u8, b'l', None::<u64>), 1u8, (fence, 0u8, 1u64, tomorrow, None::<u64>));
-    client.ok([&b"CW.APPLY"[..], b"ahead", &postcard::to_stdvec(&(envelope, held, hold)).unwrap(), b"a"]);
+    client.ok([&b"CW.APPLY"[..], b"ahead", &postcard::to_vec(&(envelope, held, hold)).unwrap(), b"a"]);
     client.ok("SAVE");
     replica.promote(&server);
     server.restart();

@@ -23,8 +23,8 @@ const LIBRARY: &str = if cfg!(target_os = "macos") { "libcachewall.dylib" } else
 
 /// From below the ephemeral range, so that no outgoing connection takes it while its server restarts.
 pub fn free_port() -> u16 {
-    use rand::{Rng, SeedableRng};
-    let mut rng = rand::rngs::SmallRng::from_os_rng();
+    use rand::RngExt;
+    let mut rng = rand::make_rng::<rand::rngs::SmallRng>();
     let mut ports = std::iter::repeat_with(|| rng.random_range(10_000..32_000));
     ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }

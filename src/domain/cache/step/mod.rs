@@ -65,7 +65,7 @@ pub enum Changed {
 pub struct Write {
     pub changed: Changed,
     pub expiry: Instant,
-    pub causes: SmallVec<[Cause; 2]>,
+    pub causes: SmallVec<Cause, 2>,
 }
 
 /// What a step leaves for the host to do.

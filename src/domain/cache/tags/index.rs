@@ -50,12 +50,17 @@ impl TagIndex {
     pub(in crate::domain::cache) fn add(&mut self, key: &KeyId, tags: Tags) -> Option<Member> {
         let space = (!tags.is_empty()).then(|| self.space_of(key.db))?;
         let mut place = journal::encode(&space);
-        place.extend_from_slice(&key.name);
+        place.extend_from_slice_copy(&key.name);
         let member = self.members.insert(&place);
         for tag in tags.iter() {
             let tag = self.id_in(space, tag);
-            self.tags += usize::from(self.first_from(tag, 0).is_none());
-            self.links.insert((tag, member.0.get()));
+            let number = member.0.get();
+            // The links beside it mostly show whether the tag is new, which saves a search.
+            let is_new = match self.links.insert((tag, number)) {
+                Some(neighbours) => neighbours.iter().all(|(other, _)| *other != tag),
+                None => self.first_from(tag, 0) == Some(member) && self.first_from(tag, number.saturating_add(1)).is_none(),
+            };
+            self.tags += usize::from(is_new);
         }
         Some(member)
     }

@@ -14,7 +14,7 @@ pub struct TagList(Record);
 impl TagList {
     /// `None` if they are longer together than a value's tags may be.
     pub fn new<'a>(tags: impl IntoIterator<Item = &'a [u8]>) -> Option<Self> {
-        let mut tags: SmallVec<[_; 8]> = tags.into_iter().collect();
+        let mut tags: SmallVec<_, 8> = tags.into_iter().collect();
         if !limits::TAG_BYTES.contains(&tags.iter().map(|tag| tag.len() as u64).sum()) {
             return None;
         }
@@ -22,8 +22,8 @@ impl TagList {
         tags.dedup();
         let mut list = Record::new();
         for tag in tags {
-            list.extend_from_slice(&journal::encode(&tag.len()));
-            list.extend_from_slice(tag);
+            list.extend_from_slice_copy(&journal::encode(&tag.len()));
+            list.extend_from_slice_copy(tag);
         }
         Some(Self(list))
     }

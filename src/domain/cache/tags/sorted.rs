@@ -6,6 +6,8 @@
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
 
+use prefetch_index::prefetch_index;
+
 const MOST_IN_BLOCK: usize = 128;
 const GROWTH: usize = 8;
 
@@ -29,13 +31,17 @@ impl<T: Ord + Copy> SortedSet<T> {
         within.or_else(|| self.blocks.range((Excluded(from), Unbounded)).next()?.1.first()).copied()
     }
 
-    pub fn insert(&mut self, item: T) {
+    /// Gives the items before and after it, if both are at hand.
+    pub fn insert(&mut self, item: T) -> Option<[T; 2]> {
         let Some((_, block)) = self.blocks.range_mut(..=item).next_back() else {
             let first = self.blocks.pop_first().map(|(_, block)| block);
             self.blocks.insert(item, first.unwrap_or_default());
             return self.insert(item);
         };
-        let Err(at) = block.binary_search(&item) else { return };
+        // A block is rarely in the CPU's cache, and a search would fetch its lines one after another.
+        (0..block.len()).step_by(64_usize.div_ceil(size_of::<T>())).for_each(|at| prefetch_index(&block[..], at));
+        let at = block.binary_search(&item).err()?;
+        let neighbours = block.get(at.wrapping_sub(1)).zip(block.get(at)).map(|(before, after)| [*before, *after]);
         if block.len() == block.capacity() {
             block.reserve_exact(GROWTH);
         }
@@ -45,6 +51,7 @@ impl<T: Ord + Copy> SortedSet<T> {
             block.shrink_to_fit();
             self.blocks.insert(upper[0], upper);
         }
+        neighbours
     }
 
     /// Gives the item that followed it, if that is at hand.
@@ -67,7 +74,7 @@ mod tests {
     use std::collections::BTreeSet;
 
     use rand::rngs::SmallRng;
-    use rand::{Rng, SeedableRng};
+    use rand::{RngExt, SeedableRng};
 
     use super::*;
 

@@ -1,6 +1,6 @@
 use std::ops::Range;
 
-use rand::Rng;
+use rand::RngExt;
 
 use super::*;
 

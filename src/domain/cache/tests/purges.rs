@@ -180,7 +180,7 @@ fn the_record_of_purges_holds_100_000_tags_and_then_errs_toward_refusing() {
 
 #[test]
 fn a_sweep_meets_each_value_with_one_of_its_tags_once_while_others_come_and_go() {
-    use rand::Rng;
+    use rand::RngExt;
     for (seed, mut rng) in seeds(5) {
         let (mut node, tags) = (Node::new(), [&b"a"[..], b"b", b"c", b"d"]);
         let some_tags =

@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use rand::rngs::SmallRng;
-use rand::{Rng, RngCore, SeedableRng};
+use rand::{Rng, RngExt, SeedableRng};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::*;
@@ -103,7 +103,7 @@ fn chunks_from_before_and_after_a_cuckoo_add_do_not_fit_together() {
 #[test]
 fn a_header_that_claims_gigabytes_takes_memory_only_as_data_arrives() {
     let header = BloomHeader::new(1, strength(1e-9), MAX_CAPACITY, 0);
-    let payload = postcard::to_stdvec(&(header, false)).unwrap();
+    let payload = postcard::to_vec(&(header, false)).unwrap();
     let mut image =
         Image::<Bloom>::open_stored(&seal_unmarked(FilterKind::Bloom, FIRST, &payload, 0)).unwrap();
     assert!(image.bytes() < 1000);
@@ -123,9 +123,9 @@ fn well_sealed_nonsense_is_refused_or_harmless() {
         let small: Budget = &|total, _| if total < 100_000 { Ok(()) } else { Err(Refusal::TooLarge) };
         let mut accepted = 0;
         for _ in 0..2000 {
-            let mut payload = postcard::to_stdvec(&(filter.header(), false)).unwrap();
+            let mut payload = postcard::to_vec(&(filter.header(), false)).unwrap();
             let at = random.random_range(0..payload.len());
-            let huge = postcard::to_stdvec(&(u64::MAX >> random.random_range(0..64))).unwrap();
+            let huge = postcard::to_vec(&(u64::MAX >> random.random_range(0..64))).unwrap();
             payload.splice(at..=at, if random.random() { huge } else { vec![random.random()] });
             let Ok(mut image) = Image::<F>::open(&seal_unmarked(F::KIND, FIRST, &payload, 0), small) else {
                 continue;

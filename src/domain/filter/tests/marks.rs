@@ -77,7 +77,7 @@ fn a_well_sealed_mark_that_is_too_long_or_for_another_kind_is_refused() {
         let chunk = seal(2, FilterKind::Bloom, MARK, payload, image.stamp());
         assert_eq!(image.load_as(MARK, &chunk), Err(LoadError::Damaged));
     }
-    let payload = postcard::to_stdvec(&(whole(image).header(), &long[..])).unwrap();
+    let payload = postcard::to_vec(&(whole(image).header(), &long[..])).unwrap();
     let opening = seal(2, FilterKind::Bloom, FIRST, &[&payload], 0);
     assert_eq!(Image::<Bloom>::open_stored(&opening).err(), Some(LoadError::Damaged));
 

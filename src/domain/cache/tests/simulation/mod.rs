@@ -10,7 +10,7 @@ mod rows;
 
 use std::collections::BTreeSet;
 
-use rand::Rng;
+use rand::RngExt;
 
 use super::*;
 use crate::domain::seeds::with_each_seed;
