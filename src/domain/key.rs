@@ -20,7 +20,7 @@ pub struct KeyId {
 
 impl KeyId {
     pub fn new(db: Db, name: &[u8]) -> Self {
-        Self { db, name: Name::from_slice_copy(name) }
+        Self { db, name: Name::from(name) }
     }
 
     /// Where this key's value is after `SWAPDB first second`.

@@ -29,7 +29,8 @@ impl Ctx {
             Entry::Occupied(known) => Some(known.get().clone()),
             Entry::Vacant(new) => {
                 // SAFETY: a null pointer only asks whether the client exists.
-                let exists = unsafe { api!(RedisModule_GetClientInfoById)(std::ptr::null_mut(), id) } == API_OK;
+                let exists =
+                    unsafe { api!(RedisModule_GetClientInfoById)(std::ptr::null_mut(), id) } == API_OK;
                 exists.then(|| new.insert(Presence::open()).clone())
             }
         })

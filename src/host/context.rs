@@ -8,9 +8,9 @@ use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
+use rand::RngExt;
 use rand::distr::{Distribution, StandardUniform};
 use rand::rngs::SmallRng;
-use rand::RngExt;
 use redis_module::raw::RedisModuleCtx;
 
 use super::{API_OK, Global, Str};

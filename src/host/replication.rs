@@ -10,7 +10,9 @@ use smallvec::SmallVec;
 use super::followers;
 use super::load::module;
 use super::server::PROBE_NAME;
-use super::{Access, Args, Arrival, Command, Ctx, Error, Flag, Held, Key, OK, OwnedStr, Param, Result, Str, Value};
+use super::{
+    Access, Args, Arrival, Command, Ctx, Error, Flag, Held, Key, OK, OwnedStr, Param, Result, Str, Value,
+};
 use crate::domain::journal::{Damaged, Envelope, Journaled, KeyChange, Reader};
 use crate::domain::sequence;
 

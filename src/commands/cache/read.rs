@@ -89,11 +89,11 @@ fn parse_options<'a>(ctx: &Ctx, mut args: Args<'a>) -> Result<Options<'a>> {
             ReadOption::Refresh => options.refresh = true,
             ReadOption::Filter => options.filter = Some((args.word("filter")?, args.bytes("item")?)),
             ReadOption::Group => {
-                let name = Name::from_slice_copy(args.bytes("name")?);
+                let name = Name::from(args.bytes("name")?);
                 let max_loads = args.integer("max-loads", limits::MAX_LOADS)? as usize;
                 options.request.group = Some(GroupAsk { name, max_loads, breaker: None, batch: None });
             }
-            ReadOption::Batch => batch = Some(Name::from_slice_copy(args.bytes("token")?)),
+            ReadOption::Batch => batch = Some(Name::from(args.bytes("token")?)),
             ReadOption::Breaker => {
                 let failures = args.integer("failures", limits::FAILURES)? as usize;
                 breaker = Some(BreakerRule { failures, pause: args.duration("pause-ms")? });

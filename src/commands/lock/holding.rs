@@ -80,7 +80,7 @@ OK
 };
 
 fn parse_ask(ctx: &Ctx, mut args: Args) -> Result<(Ask, Millis)> {
-    let (token, ttl) = (Name::from_slice_copy(args.bytes("token")?), args.duration("ttl-ms")?);
+    let (token, ttl) = (Name::from(args.bytes("token")?), args.duration("ttl-ms")?);
     let mut ask = Ask { token, ttl, mode: Mode::Exclusive, reentrant: false, keep_alive: None };
     let mut max_wait = Millis::ZERO;
     while let Some(option) = args.option()? {

@@ -88,7 +88,7 @@ impl HotKeys {
         self.countdown = self.rng.random_range(1..self.stride * 2);
         (self.samples, self.last_sample) = (self.samples + 1, now);
         if name.len() <= LONGEST_NAME {
-            self.sketch.add(&(db, Name::from_slice_copy(name)), 1);
+            self.sketch.add(&(db, Name::from(name)), 1);
         }
     }
 

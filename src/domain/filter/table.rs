@@ -34,7 +34,12 @@ impl Table {
             }
             self.0.try_reserve_exact(step - self.0.len()).map_err(|_| Refusal::NoMemory)?;
         }
-        self.0.extend(data.as_chunks::<LINE_BYTES>().0.iter().map(|line| bytemuck::pod_read_unaligned::<CacheLine>(line)));
+        self.0.extend(
+            data.as_chunks::<LINE_BYTES>()
+                .0
+                .iter()
+                .map(|line| bytemuck::pod_read_unaligned::<CacheLine>(line)),
+        );
         Ok(())
     }
 

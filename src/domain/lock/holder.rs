@@ -89,7 +89,7 @@ struct Watch {
 
 impl Holder {
     pub(super) fn stored(token: &[u8], hold: Hold) -> Self {
-        Self { token: Name::from_slice_copy(token), hold, watch: None }
+        Self { token: Name::from(token), hold, watch: None }
     }
 
     pub(super) fn granted(ask: &Ask, fence: u64, now: Instant) -> Self {

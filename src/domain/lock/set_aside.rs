@@ -167,7 +167,7 @@ mod tests {
     }
 
     fn held_for(ttl: Millis) -> Lock {
-        let (mut node, token) = (Node::new(), Name::from_slice_copy(b"a"));
+        let (mut node, token) = (Node::new(), Name::from(b"a"));
         node.acquire(
             Ask { token, ttl, mode: Mode::Exclusive, reentrant: false, keep_alive: None },
             false,

@@ -114,7 +114,7 @@ fn at(ms: u64) -> Instant {
 
 /// With a ttl of 100 ms.
 pub(super) fn ask(token: &str, mode: Mode) -> Ask {
-    let token = Name::from_slice_copy(token.as_bytes());
+    let token = Name::from(token.as_bytes());
     Ask { token, ttl: Millis(100), mode, reentrant: false, keep_alive: None }
 }
 

@@ -58,7 +58,10 @@ impl TagIndex {
             // The links beside it mostly show whether the tag is new, which saves a search.
             let is_new = match self.links.insert((tag, number)) {
                 Some(neighbours) => neighbours.iter().all(|(other, _)| *other != tag),
-                None => self.first_from(tag, 0) == Some(member) && self.first_from(tag, number.saturating_add(1)).is_none(),
+                None => {
+                    self.first_from(tag, 0) == Some(member)
+                        && self.first_from(tag, number.saturating_add(1)).is_none()
+                }
             };
             self.tags += usize::from(is_new);
         }

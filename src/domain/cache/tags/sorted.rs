@@ -39,9 +39,12 @@ impl<T: Ord + Copy> SortedSet<T> {
             return self.insert(item);
         };
         // A block is rarely in the CPU's cache, and a search would fetch its lines one after another.
-        (0..block.len()).step_by(64_usize.div_ceil(size_of::<T>())).for_each(|at| prefetch_index(&block[..], at));
+        (0..block.len())
+            .step_by(64_usize.div_ceil(size_of::<T>()))
+            .for_each(|at| prefetch_index(&block[..], at));
         let at = block.binary_search(&item).err()?;
-        let neighbours = block.get(at.wrapping_sub(1)).zip(block.get(at)).map(|(before, after)| [*before, *after]);
+        let neighbours =
+            block.get(at.wrapping_sub(1)).zip(block.get(at)).map(|(before, after)| [*before, *after]);
         if block.len() == block.capacity() {
             block.reserve_exact(GROWTH);
         }

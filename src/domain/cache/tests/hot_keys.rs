@@ -103,5 +103,5 @@ fn databases_are_apart_and_very_long_names_are_left_out() {
     traffic.read(1, &[b'x'; 1_024]);
     traffic.read(1, &[b'y'; 1_025]);
     assert_eq!(traffic.hottest(), []);
-    assert_eq!(traffic.tracker.hottest(1, START), [(Name::from_slice_copy(&[b'x'; 1_024]), 1)]);
+    assert_eq!(traffic.tracker.hottest(1, START), [(Name::from(&[b'x'; 1_024]), 1)]);
 }

@@ -119,7 +119,7 @@ fn lasting(lease: u64) -> Request {
 
 fn named(name: &[u8], max_loads: usize, breaker: Option<BreakerRule>) -> Request {
     Request {
-        group: Some(GroupAsk { name: Name::from_slice_copy(name), max_loads, breaker, batch: None }),
+        group: Some(GroupAsk { name: Name::from(name), max_loads, breaker, batch: None }),
         ..lasting(LEASE.0)
     }
 }

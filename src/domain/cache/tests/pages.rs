@@ -1,7 +1,7 @@
 use super::*;
 
 fn batch(token: &[u8], mut request: Request) -> Request {
-    request.group.as_mut().unwrap().batch = Some(Name::from_slice_copy(token));
+    request.group.as_mut().unwrap().batch = Some(Name::from(token));
     request
 }
 

@@ -93,7 +93,7 @@ impl Simulation {
     fn want_something(&mut self, id: usize) {
         let (rng, client) = (&mut self.rng, &mut self.clients[id]);
         let (first, is_page) = (rng.random_range(0..KEYS), rng.random_ratio(1, 6));
-        let batch = is_page.then(|| Name::from_slice_copy(&rng.random::<u64>().to_be_bytes()));
+        let batch = is_page.then(|| Name::from(&rng.random::<u64>().to_be_bytes()));
         let breaker = Some(BreakerRule { failures: if self.is_healthy { 1 } else { 3 }, pause: Millis(30) });
         let max = Millis(if self.is_healthy { 60_000 } else { 250 });
         client.request = Request {
@@ -101,12 +101,7 @@ impl Simulation {
             keep_alive: rng
                 .random_bool(0.5)
                 .then(|| KeepAlive { max, connection: client.connection.clone() }),
-            group: Some(GroupAsk {
-                name: Name::from_slice_copy(b"db"),
-                max_loads: self.places.cap,
-                breaker,
-                batch,
-            }),
+            group: Some(GroupAsk { name: Name::from(b"db"), max_loads: self.places.cap, breaker, batch }),
         };
         client.patience = [Patience::Polls, Patience::Quits, Patience::Blocks]
             [rng.random_range(0..if is_page { 2 } else { 3 })];
