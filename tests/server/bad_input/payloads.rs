@@ -240,6 +240,7 @@ fn a_damaged_change_is_refused_or_usable() {
         // A change meets values that it was not made for.
         let key = calls.key(family_of(&own_key));
         change.0[1] = key.clone().into();
+        change.0.resize(4, Vec::new());
         for _ in 0..calls.pick(&[0, 1, 1, 1, 2]) {
             let part = calls.pick(&[2, 2, 2, 2, 3]);
             damage(&mut calls, &mut change.0[part]);

@@ -69,5 +69,5 @@ fn a_waiter_looks_at_the_string_often_enough_to_notice_within_50_ms() {
         waiter.receive().int();
         client.call("PEXPIRETIME l").int() - 600_000 - freed_at
     });
-    assert!(delays.any(|delay| delay < 30));
+    assert!(delays.any(|delay| delay < 50));
 }
