@@ -3,6 +3,7 @@
 The cache is used again when it is back.
 """
 
+import math
 import time
 
 import pytest
@@ -139,3 +140,22 @@ def test_a_failover_keeps_locks_and_undelivered_purges(deploy, open_app):
     assert redis.status(tagged) == "miss"
     release(lock)
     assert redis.holders(name) == []
+
+
+def test_a_lease_that_arrives_as_its_node_goes_down_is_not_kept_alive(open_impatient, other, redis):
+    app = open_impatient()
+    [bystander] = redis.keys_beside("k", 1)
+    lease = redis.do("CACHE.GETOREXPIRE", "k", "LEASE", 600_000)[2]
+    late = redis.hold_reply("k", "MAXWAIT")
+    read = app.get("k")
+    wait_until(lambda: late.caught or read.has_ended, "the reader to wait")
+    redis.do("CACHE.FAIL", "k", lease, "BACKOFF", 0)
+    # The shared connection times out, and the node stays down for as long as its probes are lost.
+    redis.lose_command("CACHE.FAIL", times=math.inf)
+    redis.hold_reply(bystander)
+    app.get(bystander).result()
+    late.release()
+    assert read.result() == row("k")
+    redis.stop_faults()
+    # Under the 30 s for which a forgotten lease is kept alive.
+    assert other.get("k").result(seconds=15) == row("k")

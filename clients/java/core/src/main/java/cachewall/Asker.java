@@ -12,6 +12,7 @@ import java.util.ArrayList;
 import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /** How one call talks to the cache, which depends on whether it runs inside a loader or a transaction. */
@@ -186,12 +187,21 @@ final class Asker {
 
     /** A row is good even if it could not be stored, so this only warns. */
     void end(List<Command> endings) {
-        for (var reply : engine.router.callAll(endings)) {
-            if (reply.failure() != null && !reply.isDown() && !reply.isRefused("OOM")) {
-                Engine.LOG.log(WARNING, "could not end a lease", reply.failure());
-                return;
-            }
+        var replies = engine.router.callAll(endings);
+        // A connection that was opened as its node went down would keep the lease alive. If this fails too, all are
+        // closed.
+        var unsent = IntStream.range(0, endings.size())
+                .filter(at -> replies.get(at).isDown())
+                .mapToObj(endings::get)
+                .toList();
+        if (!unsent.isEmpty()) {
+            Thread.startVirtualThread(() -> engine.router.callAll(
+                    unsent.stream().map(Command::evenIfDown).toList()));
         }
+        replies.stream()
+                .filter(reply -> reply.failure() != null && !reply.isDown() && !reply.isRefused("OOM"))
+                .findFirst()
+                .ifPresent(reply -> Engine.LOG.log(WARNING, "could not end a lease", reply.failure()));
     }
 
     /** Of all the readers that cannot decode this value, one removes it. */

@@ -11,7 +11,9 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Deque;
 import java.util.List;
+import java.util.Set;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedDeque;
 import java.util.concurrent.Semaphore;
 import java.util.function.Supplier;
@@ -33,6 +35,7 @@ public final class Node {
     private final Supplier<StatefulRedisConnection<byte[], byte[]>> connector;
     private final Duration timeout;
     private final Deque<Link> spare = new ConcurrentLinkedDeque<>();
+    private final Set<Link> links = ConcurrentHashMap.newKeySet();
     private volatile @Nullable CompletableFuture<Link> shared;
     private volatile @Nullable RedisDown outage;
     private volatile boolean isClosed;
@@ -65,7 +68,9 @@ public final class Node {
         var first = new Attempt(commands, block);
         return () -> {
             var replies = first.finish();
-            if (first.isBroken() && commands.getLast().isRepeatable) {
+            if (first.isBroken()
+                    && commands.getLast().isRepeatable
+                    && (!isDown() || commands.getLast().isSentWhenDown)) {
                 replies = new Attempt(commands, block).finish();
                 replies.replaceAll(reply -> new Reply(reply.content(), true));
             }
@@ -126,13 +131,9 @@ public final class Node {
         closeLinks();
     }
 
+    /** Also those in use, or they would keep alive a lease that can no longer be ended. */
     private void closeLinks() {
-        if (opened(shared) instanceof Link link) {
-            link.close();
-        }
-        for (Link link; (link = spare.poll()) != null; ) {
-            link.close();
-        }
+        links.forEach(Link::close);
     }
 
     private static @Nullable Link opened(@Nullable CompletableFuture<Link> link) {
@@ -172,6 +173,8 @@ public final class Node {
         Thread.startVirtualThread(() -> {
             try {
                 var link = new Link(name, connector.get());
+                links.removeIf(other -> !other.isOpen());
+                links.add(link);
                 if (isClosed || !opening.complete(link)) {
                     link.close();
                     opening.complete(link);
@@ -252,9 +255,6 @@ public final class Node {
             if (link != null && block != null) {
                 // It stays open, as a lease that it brought lives no longer than it does.
                 spare.push(link);
-                if (isClosed) {
-                    closeLinks();
-                }
             }
             return replies;
         }
