@@ -106,7 +106,10 @@ final class Link {
     @SuppressWarnings("FutureReturnValueIgnored")
     void close() {
         if (!isClosed.getAndSet(true)) {
-            connection.closeAsync();
+            // A client that shuts down has closed it, and would warn.
+            if (!(connection instanceof RedisChannelHandler<?, ?> handler && handler.isClosed())) {
+                connection.closeAsync();
+            }
             if (tracker != null) {
                 tracker.forgetAll();
             }
