@@ -89,6 +89,10 @@ final class Asker {
         return isInGroup() ? question.add("GROUP", shelf.group(), places, BREAKER) : question;
     }
 
+    Command questionWithoutPlace(String key) {
+        return Command.of("CACHE.GETOREXPIRE", key).add(LEASE);
+    }
+
     boolean isInGroup() {
         return !loading.isAnything() && !mayWrite();
     }

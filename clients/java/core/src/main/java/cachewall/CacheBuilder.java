@@ -74,6 +74,7 @@ public final class CacheBuilder {
                 group,
                 maxLoads,
                 cachewall.outageLoads(group, maxLoads),
+                Futures.newExtraLoads(),
                 level);
         return new RowCache<>(() -> shelf, codec, null, id -> id);
     }

@@ -27,6 +27,7 @@ final class Engine implements Tracker {
     final Refreshes refreshes;
     final Rounds waits = new Rounds();
     final Rounds queries = new Rounds();
+    final Futures futures = new Futures();
     final AtomicInteger pausing = new AtomicInteger();
     final List<Level> levels = new CopyOnWriteArrayList<>();
 

@@ -116,10 +116,28 @@ final class KeyReader<V> {
     }
 
     private @Nullable Read<V> waitTogether() {
-        if (lead(asker.engine.waits) instanceof Rounds.Round round) {
-            answer = asker.askAfterWaiting(key, asker.question(key), answer, round::start);
-            round.makeWay();
+        if (!(lead(asker.engine.waits) instanceof Rounds.Round round)) {
+            return null;
         }
+        var extra = asker.shelf.extraLoads();
+        if (asker.engine.futures.mayWaitFor(asker.shelf) && extra.tryAcquire()) {
+            Read<V> read = null;
+            try {
+                round.start();
+                answer = asker.ask(key, asker.questionWithoutPlace(key));
+                read = answer.status() == Answer.Status.LOAD ? toLoad(asker.accept(key, answer), extra::release) : null;
+            } finally {
+                if (read == null) {
+                    extra.release();
+                }
+            }
+            if (answer.status() != Answer.Status.WAIT) {
+                round.makeWay();
+                return read;
+            }
+        }
+        answer = asker.askAfterWaiting(key, asker.question(key), answer, round::start);
+        round.makeWay();
         return null;
     }
 

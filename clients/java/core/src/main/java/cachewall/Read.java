@@ -68,6 +68,11 @@ public final class Read<V> implements AutoCloseable {
         return asker.loading.and(Set.of(key));
     }
 
+    /** Says that a future will finish the load, on threads that {@link #loading} does not reach. */
+    public void leaveToFuture() {
+        asker.engine.futures.began(this, asker.shelf);
+    }
+
     public void fill(Row<V> row) {
         Encoded encoded;
         try {
@@ -93,6 +98,7 @@ public final class Read<V> implements AutoCloseable {
 
     private void end(Answer outcome, Consumer<Lease> ending) {
         if (isOpen.getAndSet(false)) {
+            asker.engine.futures.ended(this);
             try {
                 if (lease != null) {
                     ending.accept(lease);

@@ -16,6 +16,7 @@ record Shelf(
         String group,
         int maxLoads,
         Semaphore outageLoads,
+        Semaphore extraLoads,
         @Nullable Level level) {
     private static final Duration LONGEST_ABSENCE = Duration.ofMinutes(1);
 
@@ -40,7 +41,7 @@ record Shelf(
     }
 
     Shelf under(String other) {
-        return new Shelf(engine, other, fresh, stale, isSliding, group, maxLoads, outageLoads, level);
+        return new Shelf(engine, other, fresh, stale, isSliding, group, maxLoads, outageLoads, extraLoads, level);
     }
 
     String key(Object id) {

@@ -11,6 +11,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionStage;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.Supplier;
@@ -126,7 +127,8 @@ final class CacheAdvice implements MethodInterceptor {
         }
         var operations = requireNonNull(spring.getCacheOperationSource()).getCacheOperations(method, target);
         var hasPuts = operations != null && operations.stream().anyMatch(CachePutOperation.class::isInstance);
-        return new CachedCall.Signature(Values.typeOf(type), isAsync, hasPuts);
+        return new CachedCall.Signature(
+                Values.typeOf(type), isAsync, CompletionStage.class.isAssignableFrom(method.getReturnType()), hasPuts);
     }
 
     /** The method as Spring's interceptor sees it. */

@@ -22,7 +22,7 @@ final class CachedCall {
     private static final ScopedValue<Optional<CachedCall>> CURRENT = ScopedValue.newInstance();
 
     /** @param hasPuts whether the method has a {@code @CachePut} */
-    record Signature(JavaType valueType, boolean isAsync, boolean hasPuts) {}
+    record Signature(JavaType valueType, boolean isAsync, boolean isFuture, boolean hasPuts) {}
 
     private record Lookup(String cache, String key, Read<Object> read) {}
 
@@ -92,6 +92,9 @@ final class CachedCall {
         }
         if (!read.wantsLoad()) {
             return read;
+        }
+        if (signature.isFuture) {
+            read.leaveToFuture();
         }
         synchronized (this) {
             if (!hasEnded) {

@@ -9,6 +9,7 @@ import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Supplier;
 import java.util.stream.IntStream;
+import java.util.stream.LongStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.springframework.cache.annotation.CachingConfigurer;
@@ -116,6 +117,19 @@ class AnnotationsTest extends Fixture {
         assertThat(Stream.of("outer", "inner", "outer mono", "inner mono"))
                 .map(id -> redis.status("rows::" + id))
                 .containsOnly("hit");
+    }
+
+    @Test
+    void futuresThatReadAnotherCacheFinishThoughTheyHoldAllPlaces() {
+        var rows = bean(Rows.class, "cachewall.defaults.max-loads=2");
+        var reads = LongStream.range(0, 4)
+                .mapToObj(id -> rows.future("outer " + id, () -> {
+                    waitUntil(() -> redis.group("default", "loads") >= 2);
+                    return "row " + rows.flux("inner " + id, Flux.just(id)).blockLast(PATIENCE);
+                }))
+                .toList();
+        assertThat(reads).map(Fixture::result).containsExactly("row 0", "row 1", "row 2", "row 3");
+        assertThat(redis.status("lists::inner 0")).isEqualTo("hit");
     }
 
     @Test
