@@ -195,7 +195,8 @@ fn a_key_in_another_database_is_evicted_before_any_lock_is_set_aside() {
     client.ok("SELECT 9");
     client.pipeline((0..100).map(|key| format!("SETRANGE {key} 20000 v")));
     leave_room_for(&mut client, -1_000_000);
-    wait_until("there is room", || client.statistic("used_memory") < client.statistic("maxmemory"));
+    // INFO's own memory and the AOF's buffer can keep `used_memory` over the limit, so the keys are counted.
+    wait_until("most of that is evicted", || client.call("DBSIZE").int() < 70);
     assert!(client.counter("locks_restored") > 0);
     assert_eq!(client.counter("locks_set_aside"), 0);
 }
