@@ -79,12 +79,11 @@ final class Asker {
     }
 
     Command question(String key) {
-        var question = Command.of("CACHE.GETOREXPIRE", key);
         if (mayWrite()) {
             // Its row is stored after the commit. Others go on after a moment, and a lease that ran out can still fill.
-            return question.add("LEASE", WAIT_WITH_CONNECTION);
+            return Command.of("CACHE.GETOREXPIRE", key).add("LEASE", WAIT_WITH_CONNECTION);
         }
-        question.add(LEASE);
+        var question = questionWithoutPlace(key);
         var places = engine.router.layout().share(shelf.maxLoads());
         return isInGroup() ? question.add("GROUP", shelf.group(), places, BREAKER) : question;
     }

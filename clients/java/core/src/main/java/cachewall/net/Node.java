@@ -68,7 +68,7 @@ public final class Node {
         var first = new Attempt(commands, block);
         return () -> {
             var replies = first.finish();
-            if (first.isBroken()
+            if (first.hasBroken
                     && commands.getLast().isRepeatable
                     && (!isDown() || commands.getLast().isSentWhenDown)) {
                 replies = new Attempt(commands, block).finish();
@@ -76,7 +76,7 @@ public final class Node {
             }
             for (var reply : replies) {
                 // One broken link says little about the server.
-                if (reply.failure() instanceof RedisDown why && (reply.wasRepeated() || !first.isBroken())) {
+                if (reply.failure() instanceof RedisDown why && (reply.wasRepeated() || !first.hasBroken)) {
                     goDown(why);
                     break;
                 }
@@ -257,10 +257,6 @@ public final class Node {
                 spare.push(link);
             }
             return replies;
-        }
-
-        boolean isBroken() {
-            return hasBroken;
         }
     }
 }
